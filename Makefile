@@ -1,0 +1,36 @@
+# Every target sets up what it needs. Without uv on the PATH, one is installed under .tools/.
+PYTHON ?= python3
+UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
+RUN := $(UV) run --locked
+KERNELS := packages/lenticulum/src/lenticulum/gaussian/kernels
+READY := $(UV) .tools/kernels.stamp
+
+.PHONY: test demo bench lint format
+
+test: $(READY)
+	$(RUN) pytest $(ARGS)
+
+demo: $(READY)
+	$(RUN) python docs/examples/co2.py build/co2.png
+
+bench: $(READY)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN) python tests/benchmarks/run.py $(ARGS)
+
+lint: $(UV)
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+format: $(UV)
+	$(RUN) ruff format .
+	$(RUN) ruff check --fix .
+
+.tools/uv/bin/uv:
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet --disable-pip-version-check uv
+
+# numba checks only the file that defines a kernel, not the files of the kernels that it calls.
+.tools/kernels.stamp: $(wildcard $(KERNELS)/*.py)
+	rm -f $(KERNELS)/__pycache__/*.nb[ic]
+	mkdir -p .tools && touch $@

@@ -1,0 +1,83 @@
+"""Beliefs, their algebra, and the contract that factors keep. It knows no graph."""
+
+from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.dirac import DiracBelief
+from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.beliefs.normal import Gaussian, Normal, uninformative
+from lenticulum_core.beliefs.sample import SampleBelief
+from lenticulum_core.beliefs.trivial import TrivialBelief
+from lenticulum_core.conformance import ConformanceError, check_factor
+from lenticulum_core.distance import belief_distance
+from lenticulum_core.errors import (
+    ContradictionError,
+    ConvergenceError,
+    FormatError,
+    ImproperBeliefError,
+    LenticulumError,
+    NoRuleError,
+    TooLargeError,
+)
+from lenticulum_core.factor import Factor
+from lenticulum_core.prior import Prior
+from lenticulum_core.products import combine, divide, log_overlap
+from lenticulum_core.reads import Reads
+from lenticulum_core.sites.base import Site
+from lenticulum_core.sites.gaussian import GaussianSite
+from lenticulum_core.spaces import Real, Space
+from lenticulum_core.verbs import (
+    belief_cov,
+    belief_logdensity,
+    belief_mean,
+    condition,
+    isexact,
+    isproper,
+    marginalize,
+    project,
+    pushforward,
+    temper,
+    variable_entropy,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Belief",
+    "ConformanceError",
+    "ContradictionError",
+    "ConvergenceError",
+    "DiracBelief",
+    "Factor",
+    "FormatError",
+    "Gaussian",
+    "GaussianBelief",
+    "GaussianSite",
+    "ImproperBeliefError",
+    "LenticulumError",
+    "NoRuleError",
+    "Normal",
+    "Prior",
+    "Reads",
+    "Real",
+    "SampleBelief",
+    "Site",
+    "Space",
+    "TooLargeError",
+    "TrivialBelief",
+    "belief_cov",
+    "belief_distance",
+    "belief_logdensity",
+    "belief_mean",
+    "check_factor",
+    "combine",
+    "condition",
+    "divide",
+    "isexact",
+    "isproper",
+    "log_overlap",
+    "marginalize",
+    "project",
+    "pushforward",
+    "temper",
+    "uninformative",
+    "variable_entropy",
+]

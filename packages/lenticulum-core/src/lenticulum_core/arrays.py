@@ -1,0 +1,95 @@
+"""Array types, checked copies of users' numbers, and the rounding bounds that all layers share."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[np.floating[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+Shape: TypeAlias = tuple[int, ...]
+Seed: TypeAlias = "np.random.Generator | int | None"
+
+EPSILON = 2.0**-52
+# A difference is rounding, not information, below this share of the terms that cancelled.
+ROUNDING = 2.0**-44
+# Hard rows get a wider margin: noise mistaken for a constraint would be enforced exactly.
+HARD_ROUNDING = 2.0**-37
+LOG_TWO_PI = float(np.log(2 * np.pi))
+
+
+def real_array(value: ArrayLike, name: str) -> Array:
+    """A private float copy of ``value``, in which masked entries are NaN."""
+    if hasattr(value, "mask") and hasattr(value, "filled"):
+        value = np.ma.filled(np.ma.asarray(value).astype(float), np.nan)
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind in "biufO":
+            return np.array(given, dtype=float, order="C")
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be a regular array of real numbers: {error}") from None
+    raise TypeError(f"{name} must hold real numbers, not {given.dtype.name}")
+
+
+def finite_array(value: ArrayLike, name: str) -> Array:
+    """A read-only private copy of ``value``, which must hold no NaN or infinity."""
+    array = real_array(value, name)
+    if not np.isfinite(array).all():
+        bad = ~np.isfinite(array)
+        raise ValueError(f"{name}{subscript(bad)} is {array[bad][0]}; it must be finite")
+    return frozen(array)
+
+
+def frozen(array: Array) -> Array:
+    """The same array, made read-only."""
+    array = np.asarray(array)
+    array.setflags(write=False)
+    return array
+
+
+def subscript(where: Mask) -> str:
+    """The first marked position as text such as ``[2, 0]``, or nothing for a single value."""
+    if np.ndim(where) == 0:
+        return ""
+    return f"[{', '.join(map(str, np.unravel_index(np.argmax(where), where.shape)))}]"
+
+
+def drop_rounding(difference: Array, size: Array, share: float | Array = ROUNDING) -> Array:
+    """``difference`` with zeros where it is only the rounding of terms as large as ``size``."""
+    return np.where(np.abs(difference) <= share * size, 0.0, difference)
+
+
+def matvec(matrix: Array, vector: Array) -> Array:
+    """Batched product of (..., m, n) and (..., n)."""
+    product: Array = (
+        vector @ matrix.T if matrix.ndim == 2 else np.einsum("...ij,...j->...i", matrix, vector)
+    )
+    return product
+
+
+def outer(left: Array, right: Array) -> Array:
+    """Batched outer product of (..., m) and (..., n)."""
+    return left[..., :, None] * right[..., None, :]
+
+
+def diagonal(matrix: Array) -> Array:
+    """The diagonals of a batch of matrices."""
+    return matrix.diagonal(axis1=-2, axis2=-1)
+
+
+def join(parts: list[Array], event_ndim: int, axis: int = -1) -> Array:
+    """Concatenate along an event axis, broadcasting only the batch axes that differ."""
+    batches = [part.shape[: part.ndim - event_ndim] for part in parts]
+    if len(set(batches)) > 1:
+        batch = np.broadcast_shapes(*batches)
+        parts = [np.broadcast_to(p, batch + p.shape[p.ndim - event_ndim :]) for p in parts]
+    return np.concatenate(parts, axis=axis)
+
+
+def log_sum_exp(logs: Array) -> Array:
+    """log Σ exp over the last axis. scipy's would triple the time that importing takes."""
+    total: Array = np.logaddexp.reduce(logs, axis=-1)
+    return total

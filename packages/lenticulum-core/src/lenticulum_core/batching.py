@@ -1,0 +1,128 @@
+"""One or many, one spelling: objects whose arrays share leading batch axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from lenticulum_core.arrays import Array, Shape
+
+
+class Batched:
+    """An immutable batch, which can be indexed, reshaped and stacked without knowing its type.
+
+    A subclass lists in ``event_ndims`` the attributes that vary over the batch, each with its
+    number of trailing event axes. Such an attribute holds an array, another ``Batched`` or None.
+    An array without batch axes is shared by the whole batch and is never copied for it.
+    """
+
+    event_ndims: ClassVar[Mapping[str, int]] = {}
+
+    def arrays(self) -> list[tuple[Array, int]]:
+        """Every batched array, nested ones included, with its number of event axes."""
+        found = []
+        for name, event_ndim in self.event_ndims.items():
+            value = getattr(self, name)
+            if isinstance(value, Batched):
+                found += value.arrays()
+            elif value is not None:
+                found.append((np.asarray(value), event_ndim))
+        return found
+
+    def with_arrays(self, arrays: Iterator[Array]) -> Self:
+        """A copy that holds ``arrays``, given in the order of :meth:`arrays`."""
+        changes: dict[str, Any] = {}
+        for name in self.event_ndims:
+            value = getattr(self, name)
+            if isinstance(value, Batched):
+                changes[name] = value.with_arrays(arrays)
+            elif value is not None:
+                changes[name] = next(arrays)
+        return self.replace(**changes)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some attributes changed, unchecked, and cached properties forgotten."""
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self._state(), **changes)
+        return copy
+
+    @cached_property
+    def batch_shape(self) -> Shape:
+        """The leading axes."""
+        shapes = {array.shape[: array.ndim - event_ndim] for array, event_ndim in self.arrays()}
+        shapes.discard(())
+        return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes) if shapes else ()
+
+    @cached_property
+    def layout(self) -> Hashable:
+        """Equal for objects that differ only in batched numbers, and so can be stacked."""
+        parts: list[Hashable] = [type(self)]
+        for name, value in sorted(self._state().items()):
+            if name not in self.event_ndims or value is None:
+                parts.append(_identity(value))
+            elif isinstance(value, Batched):
+                parts.append(value.layout)
+            else:
+                parts.append(np.shape(value)[np.ndim(value) - self.event_ndims[name] :])
+        return tuple(parts)
+
+    def broadcast_to(self, shape: Shape) -> Self:
+        """The same elements, repeated over a batch of the given shape."""
+        return self.with_arrays(_spread(array, ndim, shape) for array, ndim in self.arrays())
+
+    def flatten(self, shape: Shape) -> Self:
+        """Broadcast to ``shape`` and keep one batch axis. Shared arrays stay shared."""
+        return self._map_batch(lambda a: a.reshape(math.prod(shape), *a.shape[len(shape) :]), shape)
+
+    def reshape(self, shape: Shape) -> Self:
+        """The same elements under other batch axes."""
+        old = self.batch_shape
+        return self.broadcast_to(old)._map_all(lambda a: a.reshape(shape + a.shape[len(old) :]))
+
+    def take(self, index: Any) -> Self:
+        """The elements at ``index`` of the first batch axis. Shared arrays stay shared."""
+        return self._map_batch(lambda a: a[index], self.batch_shape) if self.batch_shape else self
+
+    def _map_all(self, change: Callable[[Array], Array]) -> Self:
+        return self.with_arrays(change(array) for array, _ in self.arrays())
+
+    def _map_batch(self, change: Callable[[Array], Array], shape: Shape) -> Self:
+        return self.with_arrays(
+            array if array.ndim == ndim else change(_spread(array, ndim, shape))
+            for array, ndim in self.arrays()
+        )
+
+    def _state(self) -> dict[str, Any]:
+        cached = _cached_names(type(self))  # type: ignore[arg-type]
+        return {name: value for name, value in self.__dict__.items() if name not in cached}
+
+
+B = TypeVar("B", bound=Batched)
+
+
+def stack(items: Sequence[B]) -> B:
+    """Unbatched objects of one layout as a single batch."""
+    columns = zip(*([array for array, _ in item.arrays()] for item in items), strict=True)
+    return items[0].with_arrays(np.array(column) for column in columns)
+
+
+def _spread(array: Array, event_ndim: int, shape: Shape) -> Array:
+    full = shape + array.shape[array.ndim - event_ndim :]
+    return array if array.shape == full else np.broadcast_to(array, full)
+
+
+def _identity(value: Any) -> Hashable:
+    try:
+        hash(value)
+    except TypeError:
+        return id(value)
+    return (value,)
+
+
+@cache
+def _cached_names(cls: type) -> frozenset[str]:
+    return frozenset(n for n in dir(cls) if isinstance(getattr(cls, n, None), cached_property))

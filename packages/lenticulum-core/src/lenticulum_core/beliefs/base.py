@@ -1,0 +1,142 @@
+"""What every belief offers. An operation that a type cannot honour raises NoRuleError."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lenticulum_core.arrays import Array, Integers, Mask, Seed, diagonal
+from lenticulum_core.batching import Batched
+from lenticulum_core.errors import NoRuleError
+from lenticulum_core.sites.base import Site
+from lenticulum_core.spaces import Space
+
+
+class Belief(Batched):
+    """An immutable batch of distributions, or of likelihoods, over one space.
+
+    Properties and :meth:`sample` speak in users' shapes. The other methods are for a new type to
+    override, and keep values as (..., coordinates); users reach them through the verbs.
+    """
+
+    space: Space
+    is_exact: ClassVar[bool] = False  # true only for the unit and point masses
+    approximate: ClassVar[bool] = False  # whether a result that used this type is an estimate
+
+    @property
+    def mean(self) -> Array:
+        """(*batch, *event)."""
+        mean = self.moments()[0]
+        return self.space.unpack(self._full(mean, 1))
+
+    @property
+    def cov(self) -> Array:
+        """(*batch, d, d), or the variance itself on ``Real()``."""
+        cov = self._full(self.moments()[1], 2)
+        return cov if self.space.event_shape else cov[..., 0, 0][()]
+
+    @property
+    def var(self) -> Array:
+        """The variance of each coordinate: (*batch, *event)."""
+        cov = self.moments()[1]
+        return self.space.unpack(self._full(diagonal(cov), 1))
+
+    @property
+    def std(self) -> Array:
+        """The standard deviation of each coordinate: (*batch, *event)."""
+        return np.sqrt(self.var)
+
+    def sample(self, rng: Seed = None, n: int | None = None) -> Array:
+        """Independent draws, shaped (n, *batch, *event); without ``n``, a single one."""
+        draws = self.draw(np.random.default_rng(rng), checked_count(n))
+        return self.space.unpack(draws[0] if n is None else draws)
+
+    def __getitem__(self, index: Any) -> Self:
+        """Index the batch axes like those of an array."""
+        chosen = np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape)[index]
+        return self.reshape((math.prod(self.batch_shape),)).take(np.asarray(chosen))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} on {self.space}, batch {self.batch_shape}>"
+
+    def on(self, space: Space) -> Self:
+        """The same belief on a space that it suits."""
+        if space == self.space:
+            return self
+        if not space.suits(self.space):
+            hint = "; a batch of scalars is Normal(means, var=)" if space.dimension == 1 else ""
+            raise ValueError(f"a belief on {self.space} cannot describe a value in {space}{hint}")
+        return self.replace(space=space)
+
+    def proper(self) -> Mask:
+        """Which elements of the batch are distributions rather than likelihoods."""
+        return np.ones(self.batch_shape, dtype=bool)
+
+    def site(self) -> Site | None:
+        """This belief in a closed family, normalised where it is proper; None if it is in none."""
+        return None
+
+    def moments(self) -> tuple[Array, Array]:
+        """The mean (..., d) and covariance (..., d, d)."""
+        raise self._no_rule("mean or covariance")
+
+    def log_density(self, points: Array) -> Array:
+        """The log-density at points that broadcast against the batch."""
+        raise self._no_rule("density", "Use project() to stand a Gaussian in for it.")
+
+    def log_weight(self, points: Array) -> Array:
+        """What multiplying by this belief does to the log-weight of a particle at each point."""
+        return self.log_density(points)
+
+    def entropy(self) -> Array:
+        """The entropy relative to the base measure of the space."""
+        raise self._no_rule("entropy", "Use project() for that of the nearest Gaussian.")
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Independent draws, shaped (count, ..., coordinates)."""
+        raise self._no_rule("sampler")
+
+    def marginalize(self, keep: Integers, space: Space) -> Belief:
+        """The belief about the coordinates ``keep``, which make up ``space``."""
+        raise self._no_rule("marginals")
+
+    def condition(self, given: Integers, values: Array, rest: Integers, space: Space) -> Belief:
+        """The belief about the coordinates ``rest`` once ``given`` take ``values``."""
+        raise self._no_rule("conditionals")
+
+    def temper(self, exponent: float) -> Belief:
+        """The density raised to a power other than 1."""
+        raise self._no_rule("rule for a power", "Use project() and temper the Gaussian.")
+
+    def transform(self, function: Callable[[Array], ArrayLike]) -> Belief:
+        """The belief about function(x)."""
+        raise self._no_rule(
+            "exact image under an arbitrary function",
+            "Give a matrix or a linear factor, or push SampleBelief(belief.sample(rng, n)).",
+        )
+
+    def without(self, site: Any) -> Belief:
+        """This belief divided by a site of its family: the cavity that the site sees."""
+        raise self._no_rule("rule for removing a site")
+
+    def expected_log(self, site: Any) -> Array:
+        """The expected logarithm of a site of this belief's family."""
+        raise self._no_rule("rule for the expectation of a site")
+
+    def _full(self, array: Array, event_ndim: int) -> Array:
+        return np.broadcast_to(array, self.batch_shape + array.shape[array.ndim - event_ndim :])
+
+    def _no_rule(self, what: str, remedy: str = "") -> NoRuleError:
+        return NoRuleError(f"a {type(self).__name__} has no {what}. {remedy}".rstrip())
+
+
+def checked_count(n: int | None) -> int:
+    """A number of draws; None stands for one."""
+    if n is not None and operator.index(n) < 0:
+        raise ValueError(f"cannot take {n} draws")
+    return 1 if n is None else int(n)

@@ -1,0 +1,62 @@
+"""Gaussian beliefs as users write them: from a mean and a spread, checked."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lenticulum_core.arrays import finite_array, frozen
+from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.sites.noise import checked_covariance, checked_variances
+from lenticulum_core.spaces import Real
+
+
+def Gaussian(
+    mean: ArrayLike, cov: ArrayLike | None = None, *, var: ArrayLike | None = None
+) -> GaussianBelief:
+    """N(mean, cov), or N(mean, diag(var)). Either may be singular.
+
+    The last axis of ``mean`` is the vector, and a bare number has dimension 1. A bare number for
+    ``cov`` or ``var`` means that multiple of the identity.
+    """
+    centre = np.atleast_1d(finite_array(mean, "the mean"))
+    space = Real(centre.shape[-1])
+    if (cov is None) == (var is None):
+        raise TypeError("give either cov or var")
+    if cov is not None and np.ndim(cov) >= 2:
+        matrix = checked_covariance(cov, "cov")
+    elif cov is not None and np.size(cov) != 1:
+        raise ValueError(
+            f"cov has shape {np.shape(cov)}, but must be a matrix. Use var= for a diagonal, or "
+            "Normal(means, var=) for a batch of scalars."
+        )
+    else:
+        given = checked_variances(*((cov, "cov") if var is None else (var, "var")))  # type: ignore[arg-type]
+        matrix = given[..., None] * np.eye(given.shape[-1] if given.ndim else space.dimension)
+    if matrix.shape[-1] != space.dimension:
+        raise ValueError(
+            f"the mean has {space.dimension} coordinates, but its spread has {matrix.shape[-1]}"
+        )
+    return _checked_batch(GaussianBelief.from_moments(centre, frozen(matrix), space))
+
+
+def Normal(mean: ArrayLike, var: ArrayLike) -> GaussianBelief:
+    """A batch of scalar Gaussians: every axis of ``mean`` and ``var`` is a batch axis."""
+    centre, spread = finite_array(mean, "the mean"), checked_variances(var, "var")
+    belief = GaussianBelief.from_moments(centre[..., None], spread[..., None, None], Real())
+    return _checked_batch(belief)
+
+
+def uninformative(dimension: int) -> GaussianBelief:
+    """The flat Gaussian, whose eta and precision are zero."""
+    space = Real(dimension)
+    return GaussianBelief.from_natural(np.zeros(dimension), np.zeros((dimension,) * 2), space)
+
+
+def _checked_batch(belief: GaussianBelief) -> GaussianBelief:
+    try:
+        belief.batch_shape  # noqa: B018
+    except ValueError:
+        shapes = [array.shape[: array.ndim - ndim] for array, ndim in belief.arrays()]
+        raise ValueError(f"the batch shapes of the mean and its spread differ: {shapes}") from None
+    return belief

@@ -1,0 +1,113 @@
+"""A weighted set of particles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lenticulum_core.arrays import Array, Integers, finite_array, log_sum_exp, subscript
+from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.dirac import image, located, same
+from lenticulum_core.errors import ContradictionError, NoRuleError
+from lenticulum_core.spaces import Real, Space
+
+
+class SampleBelief(Belief):
+    """Draws shaped (..., n, d) with weights (..., n), which need not sum to 1.
+
+    A flat list is n draws of a scalar. With ``space=Real()``, (..., n) is a batch of such lists.
+    """
+
+    event_ndims: ClassVar[Mapping[str, int]] = {"points": 2, "log_weights": 1}
+    approximate = True
+
+    def __init__(
+        self, samples: ArrayLike, weights: ArrayLike | None = None, *, space: Space | None = None
+    ) -> None:
+        values = finite_array(samples, "samples")
+        self.points, self.space = located(values, space or (Real() if values.ndim < 2 else None))
+        if self.points.ndim < 2 or self.points.shape[-2] == 0:
+            raise ValueError(f"samples of shape {values.shape} hold no axis of draws")
+        count = self.points.shape[-2]
+        mass = np.ones(count) if weights is None else finite_array(weights, "weights")
+        if mass.shape[-1:] != (count,):
+            raise ValueError(f"there are {count} samples, but weights has shape {mass.shape}")
+        if (mass < 0).any() or not mass.any(axis=-1).all():
+            raise ValueError("weights must be >= 0 and not all zero")
+        with np.errstate(divide="ignore"):
+            logs = np.log(mass)
+        self.log_weights = logs - log_sum_exp(logs)[..., None]
+        self.batch_shape  # noqa: B018  (raises here if the batch axes disagree)
+
+    @property
+    def samples(self) -> Array:
+        """(..., n, *event)."""
+        return self.space.unpack(self.points)
+
+    @property
+    def weights(self) -> Array:
+        """(..., n), summing to 1."""
+        weights = np.exp(self.log_weights)
+        total: Array = weights.sum(axis=-1, keepdims=True)
+        return weights / total
+
+    def particles(self, batch_ndim: int) -> tuple[Array, Array]:
+        """Points and log-weights with the draws first, to broadcast against another batch."""
+        pad = (None,) * (batch_ndim - len(self.batch_shape))
+        points, logs = self._full(self.points, 2)[pad], self._full(self.log_weights, 1)[pad]
+        return np.moveaxis(points, -2, 0), np.moveaxis(logs, -1, 0)
+
+    def reweight(self, log_factors: Array) -> SampleBelief:
+        """Multiply the weights by factors shaped (n, ...), and normalise them."""
+        logs = self.log_weights + np.moveaxis(log_factors, 0, -1)
+        best = logs.max(axis=-1, keepdims=True)
+        if (best == -np.inf).any():
+            raise ContradictionError(
+                f"every sample{subscript(best[..., 0] == -np.inf)} has probability zero. Samples "
+                "cannot meet an exact constraint: give it a variance."
+            )
+        logs = logs - best
+        return self.replace(log_weights=logs - log_sum_exp(logs)[..., None])
+
+    def moments(self) -> tuple[Array, Array]:
+        weights = self.weights[..., None]
+        mean = (weights * self.points).sum(axis=-2)
+        centred = (self.points - mean[..., None, :]) * np.sqrt(weights)
+        return mean, centred.mT @ centred
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return self._quantiles(rng.random((*self.batch_shape, count)))
+
+    def spread(self, rng: np.random.Generator, count: int) -> Array:
+        """Like :meth:`draw`, but each particle comes up as often as its weight says, ±1."""
+        return self._quantiles(
+            (rng.permutation(count) + rng.random((*self.batch_shape, 1))) / count
+        )
+
+    def _quantiles(self, levels: Array) -> Array:
+        edges = np.cumsum(self._full(self.weights, 1), axis=-1)
+        chosen = np.zeros(levels.shape, dtype=int)
+        for at in np.ndindex(self.batch_shape):
+            chosen[at] = np.searchsorted(edges[at], levels[at] * edges[at][-1], side="right")
+        points = np.take_along_axis(self._full(self.points, 2), chosen[..., None], axis=-2)
+        return np.moveaxis(points, -2, 0)
+
+    def marginalize(self, keep: Integers, space: Space) -> SampleBelief:
+        return self.replace(points=self.points[..., keep], space=space)
+
+    def condition(self, given: Integers, values: Array, rest: Integers, space: Space) -> Belief:
+        points, _ = self.particles(values.ndim - 1)
+        matches = same(points[..., given], values)
+        if not matches.any(axis=0).all():
+            raise NoRuleError(
+                "no sample has exactly that value. Condition on a belief with some spread, "
+                "such as Gaussian(value, variance), to reweight the samples."
+            )
+        return self.reweight(np.where(matches, 0.0, -np.inf)).marginalize(rest, space)
+
+    def transform(self, function: Callable[[Array], ArrayLike]) -> Belief:
+        points, space = image(function, self.points, self.space)
+        return self.replace(points=points, space=space)

@@ -1,0 +1,130 @@
+"""The contract between a relation and everything that does inference with it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+
+from lenticulum_core import site_messages
+from lenticulum_core.arrays import Array, Seed
+from lenticulum_core.batching import Batched, stack
+from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.trivial import TrivialBelief
+from lenticulum_core.errors import NoRuleError
+from lenticulum_core.reads import Reads
+from lenticulum_core.sites.base import Site
+from lenticulum_core.spaces import Space
+
+
+class Factor(Batched):
+    """An immutable batch of relations between named channels, with no direction.
+
+    A subclass names its ``channels``, lists its batched parameters in ``event_ndims``, and then
+    takes either road, or both:
+
+    * :meth:`sites`, plus :meth:`free_energy` if it ``reads`` beliefs. Messages in every polarity
+      follow from these, and the factor reaches the exact solvers.
+    * :meth:`send` and :meth:`integrate`, for beliefs that no site can express.
+
+    These methods are called on a bound copy, whose ``spaces`` are known.
+    """
+
+    channels: tuple[str, ...]
+    reads: Reads = Reads.NOTHING
+    spaces: tuple[Space, ...] = ()
+
+    @property
+    def groups(self) -> tuple[tuple[str, ...], ...]:
+        """The channels that are needed jointly: one site for each group. By default, all."""
+        return (self.channels,)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the messages are those of sum-product, without approximation."""
+        return self.reads is Reads.NOTHING
+
+    @property
+    def name(self) -> str:
+        """What errors and plots call this factor."""
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(self.channels)})"
+
+    def message(self, target: str, /, *, rng: Seed = 0, **incoming: Belief) -> Belief:
+        """What the relation says about ``target``, given beliefs about its other channels.
+
+        A channel that is left out is flat. A belief about ``target`` itself is its cavity, which
+        only factors that approximate make use of.
+        """
+        self._check_channels([target])
+        bound, cavities = self.bind_to(incoming)
+        return bound.send(self.channels.index(target), cavities, np.random.default_rng(rng))
+
+    def log_partition(self, *, rng: Seed = 0, **incoming: Belief) -> Array:
+        """log ∫ factor · Π incoming, over all channels."""
+        bound, cavities = self.bind_to(incoming)
+        return bound.integrate(cavities, np.random.default_rng(rng))[()]
+
+    def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
+        """The space of each channel, outside a graph. By default, that of the known ones."""
+        if not known:
+            raise ValueError(f"{self!r} needs a belief that is not trivial to tell its dimension")
+        return tuple(known.get(channel, next(iter(known.values()))) for channel in self.channels)
+
+    def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
+        """A copy for these spaces, whose variables have ``batch_ndim`` batch axes.
+
+        Override it to raise ValueError for spaces that the relation does not suit.
+        """
+        return self.replace(spaces=spaces)
+
+    @classmethod
+    def gather(cls, factors: Sequence[Self], spaces: tuple[Space, ...]) -> Self:
+        """Unbatched factors of one layout as a single bound batch."""
+        return stack([factor.bind(spaces, 0) for factor in factors])
+
+    def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[Site] | None:
+        """A site for each group, or None if the relation has no closed form.
+
+        A factor that ``reads`` gets a belief for each group, on its channels' coordinates laid end
+        to end. Before there are any it gets None, and answers with the sites to start from.
+        """
+        return None
+
+    def free_energy(self, beliefs: Sequence[Belief]) -> Array:
+        """The factor's own term, for one that ``reads``.
+
+        Given cavities it is −log ∫ factor · Π cavities; given posteriors, −E[log factor].
+        """
+        raise NoRuleError(f"{self!r} reads beliefs but defines no free_energy()")
+
+    def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
+        """The message to channel number ``target``, given a cavity for every channel."""
+        return site_messages.send(self, target, cavities, rng)
+
+    def integrate(self, cavities: Sequence[Belief], rng: np.random.Generator) -> Array:
+        """log ∫ factor · Π cavities: the local log-partition."""
+        return site_messages.integrate(self, cavities, rng)
+
+    def bind_to(self, incoming: Mapping[str, Belief]) -> tuple[Self, list[Belief]]:
+        """The factor bound to the spaces of some beliefs, and a cavity for every channel."""
+        self._check_channels(list(incoming))
+        for channel, belief in incoming.items():
+            if not isinstance(belief, Belief):
+                raise TypeError(
+                    f"{channel} must be a belief, not {type(belief).__name__}; "
+                    "a known value is DiracBelief(value)"
+                )
+        known = {c: b.space for c, b in incoming.items() if not isinstance(b, TrivialBelief)}
+        batch_ndim = max((len(belief.batch_shape) for belief in incoming.values()), default=0)
+        bound = self.bind(self.infer_spaces(known), batch_ndim)
+        cavities = [incoming.get(channel, TrivialBelief()) for channel in self.channels]
+        return bound, [b.on(space) for b, space in zip(cavities, bound.spaces, strict=True)]
+
+    def _check_channels(self, names: list[str]) -> None:
+        for name in names:
+            if name not in self.channels:
+                raise ValueError(f"{self!r} has no channel {name!r}")

@@ -1,0 +1,47 @@
+"""A belief as a factor on one variable."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+
+from lenticulum_core.arrays import Array
+from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.trivial import TrivialBelief
+from lenticulum_core.factor import Factor
+from lenticulum_core.products import log_overlap
+from lenticulum_core.sites.base import Site
+from lenticulum_core.sites.gaussian import GaussianSite
+from lenticulum_core.spaces import Real, Space
+
+
+class Prior(Factor):
+    """x ~ belief, for a belief of any type. An improper one acts as a likelihood."""
+
+    channels = ("x",)
+    event_ndims: ClassVar[Mapping[str, int]] = {"belief": 0}
+
+    def __init__(self, belief: Belief) -> None:
+        if not isinstance(belief, Belief):
+            raise TypeError(f"Prior takes a belief, not {type(belief).__name__}")
+        self.belief = belief
+
+    def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
+        return (known.get("x", self.belief.space),)
+
+    def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
+        return self.replace(spaces=spaces, belief=self.belief.on(spaces[0]))
+
+    def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[Site] | None:
+        if isinstance(self.belief, TrivialBelief) and isinstance(self.spaces[0], Real):
+            return [GaussianSite.flat(self.spaces[0].dimension)]
+        site = self.belief.site()
+        return None if site is None else [site]
+
+    def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
+        return self.belief
+
+    def integrate(self, cavities: Sequence[Belief], rng: np.random.Generator) -> Array:
+        return np.asarray(log_overlap(self.belief, cavities[0]))

@@ -1,0 +1,66 @@
+"""Operations on two beliefs, with one rule for each pair of types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.errors import NoRuleError
+
+Result = TypeVar("Result")
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+
+class PairOperation(Generic[Result]):
+    """A function of two beliefs that any package may extend::
+
+        @combine.register(MyBelief, GaussianBelief)
+        def _(mine, gaussian): ...
+
+    The rule for the nearest base classes applies, and among equally near ones the earliest.
+    A symmetric operation needs a rule in one order only.
+    """
+
+    def __init__(self, name: str, doc: str, *, symmetric: bool) -> None:
+        self.__name__ = name
+        self.__doc__ = doc
+        self._symmetric = symmetric
+        self._rules: dict[tuple[type, type], Callable[..., Result]] = {}
+        self._chosen: dict[tuple[type, type], tuple[Callable[..., Result], bool]] = {}
+
+    def register(self, first: type, second: type) -> Callable[[Rule], Rule]:
+        """A decorator that makes a function the rule for this pair of types."""
+
+        def add(rule: Rule) -> Rule:
+            self._rules[first, second] = rule
+            self._chosen.clear()
+            return rule
+
+        return add
+
+    def __call__(self, a: object, b: object, /) -> Result:
+        pair = type(a), type(b)
+        if pair not in self._chosen:
+            self._chosen[pair] = self._choose(*pair)
+        rule, swapped = self._chosen[pair]
+        return rule(b, a) if swapped else rule(a, b)
+
+    def _choose(self, first: type, second: type) -> tuple[Callable[..., Result], bool]:
+        matches = [
+            (mine.__mro__.index(a) + theirs.__mro__.index(b), age, swapped, rule)
+            for age, ((a, b), rule) in enumerate(self._rules.items())
+            for swapped, mine, theirs in [(False, first, second), (True, second, first)]
+            if a in mine.__mro__ and b in theirs.__mro__ and (self._symmetric or not swapped)
+        ]
+        if matches:
+            *_, swapped, rule = min(matches)
+            return rule, swapped
+        for given in (first, second):
+            if not issubclass(given, Belief):
+                raise TypeError(f"{self.__name__} takes beliefs, not {given.__name__}")
+        known = ", ".join(f"({a.__name__}, {b.__name__})" for a, b in self._rules)
+        raise NoRuleError(
+            f"{self.__name__} has no rule for {first.__name__} and {second.__name__}. "
+            f"It has rules for {known}. Add one with @{self.__name__}.register."
+        )

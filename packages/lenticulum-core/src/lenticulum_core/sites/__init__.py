@@ -1,0 +1,1 @@
+"""Sites: the closed-form functions in which factors speak to exact solvers."""

@@ -1,0 +1,110 @@
+"""Spaces: what values a variable takes, and how to step between them."""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lenticulum_core.arrays import Array, Shape, real_array, subscript
+
+
+class Space(ABC):
+    """A set of values. Equal spaces must compare and hash equal.
+
+    Users see values with ``event_shape`` as their trailing axes. Beliefs and solvers keep them
+    with exactly one trailing axis, and work in offsets of ``dimension`` coordinates.
+    """
+
+    event_shape: Shape
+    dimension: int
+    base_measure: str  # what "flat" means here, and what densities are relative to
+
+    @abstractmethod
+    def retract(self, origin: Array, offset: Array) -> Array:
+        """The value reached from ``origin`` by a step in its tangent space."""
+
+    @abstractmethod
+    def local(self, origin: Array, value: Array) -> Array:
+        """The step from ``origin`` to ``value``: the inverse of :meth:`retract`."""
+
+    @abstractmethod
+    def encode(self, data: ArrayLike, batch_shape: Shape, name: str) -> Array:
+        """A checked copy of users' data, shaped (*batch_shape, coordinates), NaN where missing."""
+
+    def suits(self, other: Space) -> bool:
+        """Whether a belief on ``other`` can stand for one on this space."""
+        return self == other
+
+    def pack(self, values: Array) -> Array:
+        """Values in users' shape as (..., coordinates)."""
+        return values if self.event_shape else values[..., None]
+
+    def unpack(self, vectors: Array) -> Array:
+        """(..., coordinates) in users' shape."""
+        return vectors if self.event_shape else vectors[..., 0][()]
+
+
+class Real(Space):
+    """Vectors of ``dimension`` real numbers. ``Real()`` is a scalar, with no trailing axis."""
+
+    base_measure = "Lebesgue"
+
+    def __new__(cls, dimension: int | None = None) -> Real:
+        # One object per dimension, so that comparing and hashing cost nothing in a loop.
+        if dimension is None:
+            return _real(())
+        if operator.index(dimension) < 1:
+            raise ValueError(f"Real({dimension}): the dimension must be at least 1")
+        return _real((int(dimension),))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Real, self.event_shape
+
+    def __repr__(self) -> str:
+        return f"Real({self.dimension if self.event_shape else ''})"
+
+    def retract(self, origin: Array, offset: Array) -> Array:
+        return origin + offset
+
+    def local(self, origin: Array, value: Array) -> Array:
+        return value - origin
+
+    def suits(self, other: Space) -> bool:
+        return isinstance(other, Real) and other.dimension == self.dimension
+
+    def encode(self, data: ArrayLike, batch_shape: Shape, name: str) -> Array:
+        values = real_array(data, name)
+        if np.isinf(values).any():
+            raise ValueError(
+                f"{name}{subscript(np.isinf(values))} is infinite; use NaN for a missing value"
+            )
+        full = (*batch_shape, self.dimension)
+        if values.shape == full or (self.dimension == 1 and values.shape == batch_shape):
+            return values.reshape(full)
+        if values.shape == (self.dimension,) or (self.dimension == 1 and values.ndim == 0):
+            return np.broadcast_to(values, full).copy()
+        if values.ndim == 0 and np.isnan(values):
+            return np.full(full, np.nan)
+        raise ValueError(
+            f"{name} has shape {values.shape}, but {batch_shape + self.event_shape} is needed"
+        )
+
+
+@cache
+def _real(event_shape: Shape) -> Real:
+    space = object.__new__(Real)
+    space.event_shape = event_shape
+    space.dimension = event_shape[0] if event_shape else 1
+    return space
+
+
+def common_space(first: Space, second: Space) -> Space:
+    """The space of a result computed from beliefs on two spaces."""
+    if not first.suits(second):
+        raise ValueError(f"the beliefs live on different spaces: {first} and {second}")
+    return second if first.event_shape else first

@@ -1,0 +1,149 @@
+"""Operations on one belief. Each works on every type that can honour it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lenticulum_core.arrays import Array, Integers, Seed, finite_array, join
+from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.beliefs.trivial import TrivialBelief
+from lenticulum_core.errors import NoRuleError
+from lenticulum_core.factor import Factor
+from lenticulum_core.products import combine
+from lenticulum_core.sites.gaussian import GaussianSite
+from lenticulum_core.spaces import Real, Space
+
+
+def belief_mean(belief: Belief) -> Array:
+    """The mean, shaped (*batch, *event)."""
+    return belief.mean
+
+
+def belief_cov(belief: Belief) -> Array:
+    """The covariance, shaped (*batch, d, d); on ``Real()``, the variance."""
+    return belief.cov
+
+
+def belief_logdensity(belief: Belief, x: ArrayLike) -> Array:
+    """log p(x), for points that broadcast against the batch.
+
+    An improper belief has no normaliser: it gives its log-likelihood, up to a constant.
+    """
+    points, space = finite_array(x, "x"), belief.space
+    if isinstance(belief, TrivialBelief):
+        return np.zeros(points.shape[:-1])[()]
+    if not space.event_shape or (space.dimension == 1 and points.shape[-1:] != (1,)):
+        points = points[..., None]
+    elif points.shape[-1:] != space.event_shape:
+        raise ValueError(f"x has shape {points.shape}, which holds no points of {space}")
+    return belief.log_density(points)[()]
+
+
+def variable_entropy(belief: Belief) -> Array:
+    """The entropy, as in the Bethe free energy. That of a Gaussian can be negative."""
+    return belief.entropy()[()]
+
+
+def isexact(belief: Belief) -> bool:
+    """True for the unit and for point masses. Whether *inference* was exact is ``post.exact``."""
+    return belief.is_exact
+
+
+def isproper(belief: Belief) -> bool:
+    """Whether every element of the batch is a distribution, and not only a likelihood."""
+    return bool(belief.proper().all())
+
+
+def temper(belief: Belief, alpha: float) -> Belief:
+    """The belief proportional to p(x) ** alpha."""
+    if not math.isfinite(alpha):
+        raise ValueError(f"alpha is {alpha}; it must be finite")
+    return belief if alpha == 1 else belief.temper(alpha)
+
+
+def project(belief: Belief) -> GaussianBelief:
+    """The Gaussian with the same mean and covariance."""
+    if isinstance(belief, GaussianBelief):
+        return belief
+    return GaussianBelief.from_moments(*belief.moments(), belief.space)
+
+
+def marginalize(belief: Belief, keep: Any) -> Belief:
+    """The belief about the coordinates ``keep``, in that order. A bare index gives a scalar."""
+    if isinstance(belief, TrivialBelief):
+        return belief
+    kept, space = _coordinates(belief, keep)
+    return belief.marginalize(kept, space)
+
+
+def condition(belief: Belief, index: Any, value: ArrayLike | Belief) -> Belief:
+    """The belief about the other coordinates, given those at ``index``.
+
+    ``value`` is their value, or a Gaussian likelihood for it.
+    """
+    if isinstance(belief, TrivialBelief):
+        return belief
+    size = belief.space.dimension
+    given, space = _coordinates(belief, index)
+    rest = np.setdiff1d(np.arange(size), given)
+    if len(rest) == 0:
+        raise ValueError("conditioning on every coordinate leaves none; use belief_logdensity")
+    if isinstance(value, Belief):
+        site = value.on(space).site()
+        if not isinstance(site, GaussianSite):
+            raise NoRuleError(f"cannot condition on a {type(value).__name__}; use project() on it")
+        likelihood = GaussianBelief.from_site(site.place(given, size), belief.space)
+        return combine(belief, likelihood).marginalize(rest, Real(len(rest)))
+    values = finite_array(value, "the value")
+    if len(given) == 1 and values.shape[-1:] != (1,):
+        values = values[..., None]
+    if values.shape[-1:] != given.shape:
+        raise ValueError(f"{len(given)} coordinates cannot take a value of shape {values.shape}")
+    return belief.condition(given, values, rest, Real(len(rest)))
+
+
+def pushforward(
+    f: Callable[[Array], ArrayLike] | Factor | ArrayLike, belief: Belief, *, rng: Seed = None
+) -> Belief:
+    """The belief about f(x).
+
+    ``f`` is a matrix, a factor from one channel to another, or a vectorised function. A Gaussian
+    has an exact image under the first two only.
+    """
+    if isinstance(f, Factor):
+        if len(f.channels) != 2:
+            raise ValueError(f"{f!r} has the channels {f.channels}, not one input and one output")
+        incoming: dict[str, Any] = {f.channels[0]: belief}
+        return f.message(f.channels[1], rng=rng, **incoming)
+    if callable(f) or isinstance(belief, TrivialBelief):
+        return belief.transform(f)  # type: ignore[arg-type]
+    size = belief.space.dimension
+    matrix = finite_array(f, "the matrix")
+    matrix = matrix * np.eye(size) if matrix.ndim == 0 else np.atleast_2d(matrix)
+    if matrix.ndim > 2 or matrix.shape[1] != size:
+        raise ValueError(f"a matrix of shape {matrix.shape} cannot act on {belief.space}")
+    height = len(matrix)
+    space = belief.space if height == size else Real(height)
+    if not isinstance(belief, GaussianBelief):
+        return belief.transform(lambda x: belief.space.pack(x) @ matrix.T).on(space)
+    graph = GaussianSite(join([matrix, -np.eye(height)], 2), np.zeros(height), np.zeros(height))
+    joint = graph.multiply(belief.unscaled_site().place(np.arange(size), size + height))
+    return GaussianBelief.from_site(joint.marginal(size + np.arange(height)), space)
+
+
+def _coordinates(belief: Belief, index: Any) -> tuple[Integers, Space]:
+    try:
+        chosen = np.arange(belief.space.dimension)[list(index) if type(index) is tuple else index]
+    except IndexError as error:
+        raise ValueError(
+            f"{index!r} does not pick coordinates of {belief.space}: {error}"
+        ) from None
+    if chosen.ndim > 1 or chosen.size == 0 or len(np.unique(chosen)) < chosen.size:
+        raise ValueError(f"{index!r} must pick one or more coordinates, each once")
+    return np.atleast_1d(chosen), Real(len(chosen)) if chosen.ndim else Real()
