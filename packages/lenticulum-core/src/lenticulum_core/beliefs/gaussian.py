@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import ClassVar
 
@@ -40,7 +40,7 @@ class GaussianBelief(Belief):
     _mean: Array | None = None
     _cov: Array | None = None
     _site: GaussianSite | None = None
-    _explain: Callable[[Mask], str] | None = None
+    _explanation: str | None = None
 
     def __init__(self, eta: ArrayLike, precision: ArrayLike) -> None:
         self._site = GaussianSite.from_canonical(eta, precision)
@@ -70,9 +70,9 @@ class GaussianBelief(Belief):
         quadratic = Quadratic(np.zeros(space.dimension), _ZERO, eta, precision)
         return cls.from_site(GaussianSite.flat(space.dimension).replace(quadratic=quadratic), space)
 
-    def explained(self, explain: Callable[[Mask], str]) -> GaussianBelief:
-        """The same belief, with ``explain(improper elements)`` as its error for having no mean."""
-        return self.replace(_explain=explain)
+    def explained(self, explanation: str) -> GaussianBelief:
+        """The same belief, with its own words for the error of having no mean."""
+        return self.replace(_explanation=explanation)
 
     @property
     def eta(self) -> Array:
@@ -111,9 +111,8 @@ class GaussianBelief(Belief):
             return self._moments
         improper = ~self.proper()
         raise ImproperBeliefError(
-            self._explain(improper)
-            if self._explain and improper.any()
-            else f"the Gaussian{subscript(improper)} is improper: its precision is not positive "
+            self._explanation
+            or f"the Gaussian{subscript(improper)} is improper: its precision is not positive "
             "in every direction, so it has no mean or covariance. Combine it with a prior first.",
             improper,
         )

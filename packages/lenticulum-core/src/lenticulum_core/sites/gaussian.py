@@ -40,7 +40,11 @@ class GaussianSite(Site):
     """
 
     event_ndims: ClassVar[Mapping[str, int]] = {
-        "rows": 2, "targets": 1, "variances": 1, "quadratic": 0, "log_scale": 0
+        "rows": 2,
+        "targets": 1,
+        "variances": 1,
+        "quadratic": 0,
+        "log_scale": 0,
     }
 
     def __init__(
@@ -172,7 +176,7 @@ class GaussianSite(Site):
 
     def shift(self, origin: Array) -> GaussianSite:
         """δ ↦ f(origin + δ)."""
-        targets = self.targets - matvec(self.rows, origin)
+        targets: Array = self.targets - matvec(self.rows, origin)
         if (self.variances == 0).any():
             size = matvec(np.abs(self.rows), np.abs(origin)) * (self.variances == 0)
             targets = drop_rounding(targets, size, 4 * EPSILON)
@@ -205,23 +209,24 @@ class GaussianSite(Site):
         log_scale = np.where(unbounded, np.inf, log_scale)
         return conditionals, GaussianSite(*rest, quadratic, self.log_scale + log_scale)
 
-    def marginal(self, keep: Integers) -> GaussianSite:
+    def marginal(self, keep: Integers, *, strict: bool = True) -> GaussianSite:
         """Integrate out all but ``keep``. A flat direction makes only the scale infinite."""
         others = np.setdiff1d(np.arange(self.dimension), keep)
-        conditionals, rest = self.eliminate(others)
+        conditionals, rest = self.eliminate(others, strict=strict)
         if conditionals.divergent.any():
             raise ImproperBeliefError(
                 "cannot integrate out a direction in which the Gaussian grows without bound. "
                 "Combine it with a prior first.",
                 conditionals.divergent,
             )
-        order = np.argsort(keep)
-        return (rest if (np.diff(keep) > 0).all() else rest.place(order, len(keep))).compress()
+        return rest.place(np.argsort(keep), len(keep)).compress(strict=strict)
 
-    def compress(self) -> GaussianSite:
+    def compress(self, *, strict: bool = True) -> GaussianSite:
         """The same function with exactly one row for each coordinate, absent ones included."""
         everything = np.arange(self.dimension)
-        conditionals, _, _, log_scale = eliminate(self._rows(), None, everything, self.batch_shape)
+        conditionals, _, _, log_scale = eliminate(
+            self._rows(), None, everything, self.batch_shape, strict=strict
+        )
         return GaussianSite(*conditionals.rows, self.quadratic, self.log_scale + log_scale)
 
     def centre(self) -> Array:

@@ -17,7 +17,12 @@ class Quadratic(Batched):
     An origin near the mass keeps the three terms from cancelling on data far from zero.
     """
 
-    event_ndims: ClassVar[Mapping[str, int]] = {"origin": 1, "level": 0, "gradient": 1, "precision": 2}
+    event_ndims: ClassVar[Mapping[str, int]] = {
+        "origin": 1,
+        "level": 0,
+        "gradient": 1,
+        "precision": 2,
+    }
 
     def __init__(self, origin: Array, level: Array, gradient: Array, precision: Array) -> None:
         self.origin = origin

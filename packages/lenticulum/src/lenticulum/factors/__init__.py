@@ -1,0 +1,1 @@
+"""The ready factors, one to a module."""

@@ -1,0 +1,49 @@
+"""x = y."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Self
+
+import numpy as np
+
+from lenticulum_core import Belief, Factor, GaussianSite, Real, Site, Space, combine
+from lenticulum_core.arrays import Array
+from lenticulum_core.products import log_product
+
+
+class Equal(Factor):
+    """Its channels are one value, so each message is the product of the other beliefs.
+
+    The channels are ``x, y``, or ``x, y, z``, or ``x1, ..., xn`` for more than three.
+    """
+
+    def __init__(self, arity: int = 2) -> None:
+        if operator.index(arity) < 2:
+            raise ValueError(f"Equal needs at least 2 channels, not {arity}")
+        numbered = tuple(f"x{i + 1}" for i in range(arity))
+        self.channels = ("x", "y", "z")[:arity] if arity <= 3 else numbered
+
+    def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
+        return super().infer_spaces(known or {"x": Real()})
+
+    def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
+        if not all(space.suits(spaces[0]) for space in spaces):
+            raise ValueError(f"values in different spaces cannot be equal: {spaces}")
+        return super().bind(spaces, batch_ndim)
+
+    def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[Site] | None:
+        if not isinstance(self.spaces[0], Real):
+            return None
+        copies = len(self.channels) - 1
+        differences = np.hstack([-np.ones((copies, 1)), np.eye(copies)])
+        rows = np.kron(differences, np.eye(self.spaces[0].dimension))
+        return [GaussianSite(rows, np.zeros(len(rows)), np.zeros(len(rows)))]
+
+    def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
+        return reduce(combine, [*cavities[:target], *cavities[target + 1 :]])
+
+    def integrate(self, cavities: Sequence[Belief], rng: np.random.Generator) -> Array:
+        return np.asarray(log_product(cavities))

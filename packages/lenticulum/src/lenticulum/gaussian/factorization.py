@@ -1,0 +1,176 @@
+"""One run of the kernels: the factorisation of some sites, and the moments that follow from it."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lenticulum.gaussian.analysis import Analysis
+from lenticulum.gaussian.kernels import rotations as tally
+from lenticulum.gaussian.kernels.backward import Results, find_moments
+from lenticulum.gaussian.kernels.forward import Bench, Numbers, eliminate
+from lenticulum.gaussian.kernels.lanes import LANES
+from lenticulum.gaussian.kernels.substitution import substitute
+from lenticulum_core import GaussianSite
+from lenticulum_core.arrays import EPSILON, LOG_TWO_PI, Array, Integers, Mask
+
+_NOTHING = np.zeros(0)
+_MEAN_ACCURACY = 1e-9
+
+
+class Moments(NamedTuple):
+    """Pools of results for the unknowns, with free directions held still."""
+
+    means: Array
+    covs: Array
+    joints: Array
+    doubts: Integers  # for each coordinate, the reasons to doubt it
+    any_doubt: int
+    fixed: Mask | None = None  # coordinates whose variance is exactly 0, whatever ``covs`` says
+
+
+class Factorization:
+    """The product of the sites as a scale times a chain of conditionals, one for each coordinate.
+
+    The unknowns are measured from ``origin``, or from zero without one.
+    """
+
+    def __init__(
+        self, analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | None = None
+    ) -> None:
+        self.analysis, self.sites, self.origin = analysis, sites, origin
+        self.problem, self.unknowns = analysis.problem, analysis.problem.unknowns
+        self._terms, pool, log_scale = self.problem.pack(sites, origin)
+        self._stored = np.empty(analysis.stored)
+        curved = any(site.quadratic for site in sites)
+        curvature = np.zeros(analysis.workspace) if curved else None
+        numbers = Numbers(
+            pool, self.unknowns.data if origin is None else origin, origin is not None
+        )
+        tallies = [row.tolist() for row in self._eliminate(numbers, curvature)]
+
+        def summed(field: int) -> float:
+            return float(sum(own[field] for own in tallies))
+
+        self.free_count = int(summed(tally.FREE))
+        self.indefinite = summed(tally.INDEFINITE) > 0
+        self.leftovers = np.array([value for own in tallies for value in own[tally.LEFTOVERS :]])
+        constant = 0.0 if curvature is None else float(curvature[0])
+        exponent = summed(tally.LOGS) + summed(tally.SQUARES) + constant
+        exponent += sum(math.log(own[tally.PRODUCT]) for own in tallies)
+        self.log_partition = log_scale - (exponent + summed(tally.RESIDUALS) * LOG_TWO_PI) / 2
+        self.in_range = math.isfinite(self.log_partition) and not summed(tally.UNDERFLOW)
+        # Quadratics measured from far away leave the evidence as a difference of large numbers.
+        self.far_from_origin = abs(constant) > 1e4 * (1 + abs(self.log_partition))
+
+    def moments(self) -> Moments:
+        """Every unknown's mean and covariance, and the joint covariances that were asked for."""
+        analysis, unknowns = self.analysis, self.unknowns
+        count = len(analysis.tree.fronts)
+        results = Results(
+            unknowns.span_records,
+            np.zeros(unknowns.coordinate_count),
+            np.zeros(unknowns.cov_count),
+            np.zeros(unknowns.coordinate_count, dtype=np.uint8),
+            # Rounding adds up along a long chain without any one step being at fault.
+            min(1e6 + 1e4 * count, 1e10),
+            _MEAN_ACCURACY / EPSILON,
+        )
+        joints = np.zeros(self.problem.joint_count) if self.problem.joints else None
+        doubts = []
+
+        def run(start: int, stop: int, bench: Bench) -> None:
+            arguments = (self._terms, analysis.tree, self._stored, start, stop, bench)
+            doubts.append(find_moments(*arguments, results, joints))
+
+        main = self._bench(0)
+        run(analysis.meeting, count, main)
+        if analysis.cut:
+            other = self._bench(0)
+            other.blocks[:] = main.blocks
+            _together(
+                lambda: run(0, analysis.cut, main),
+                lambda: run(analysis.cut, analysis.meeting, other),
+            )
+        means = results.means if self.origin is None else results.means + self.origin
+        any_doubt = doubts[0] | doubts[-1] | doubts[len(doubts) // 2]
+        joints = _NOTHING if joints is None else joints
+        return Moments(means, results.covs, joints, results.doubts, any_doubt)
+
+    def substitute(self, values: Array, rounding: float = 0.0) -> Array:
+        """Turn a disturbance of each conditional, (coordinates, n), into its effect, in place."""
+        self._substitute(values, rounding)
+        return values
+
+    def conditional_variances(self) -> Array:
+        """That of each coordinate given the later ones: 0 if it is bound, infinite if it is free."""
+        return self._substitute(np.zeros((self.unknowns.coordinate_count, 0)), 0.0)
+
+    def _substitute(self, values: Array, rounding: float) -> Array:
+        variances = np.zeros(len(values))
+        scratch = np.empty(self.analysis.widest, dtype=np.int64), np.empty(values.shape[1])
+        problem = self._terms, self.analysis.tree, self.unknowns.span_records, self._stored
+        substitute(*problem, values, rounding, variances, *scratch)
+        return variances
+
+    def _eliminate(self, numbers: Numbers, curvature: Array | None) -> list[Array]:
+        analysis, fronts = self.analysis, self.analysis.tree.fronts
+        pairs = zip(self.problem.groups, self.sites, strict=True)
+        rows = sum(group.size * site.rows.shape[-2] for group, site in pairs)
+        benches = [self._bench(rows)]
+
+        def run(start: int, stop: int, bench: Bench, other: Array = _NOTHING) -> None:
+            arguments = (self._terms, analysis.tree, numbers, self._stored, start, stop, bench)
+            eliminate(*arguments, curvature, other)
+
+        if analysis.cut and curvature is None:
+            benches.append(self._bench(rows))
+            benches[1].blocks[LANES * int(fronts["place"][analysis.meeting]) :] = np.inf
+            _together(
+                lambda: run(0, analysis.cut, benches[0]),
+                lambda: run(analysis.cut, analysis.meeting, benches[1]),
+            )
+            run(analysis.meeting, len(fronts), benches[0], benches[1].blocks)
+        else:
+            run(0, len(fronts), benches[0])
+        return [b.tally[: tally.LEFTOVERS + int(b.tally[tally.REPEATS])] for b in benches]
+
+    def _bench(self, leftovers: int) -> Bench:
+        analysis = self.analysis
+        # The spare tails keep two threads' busiest numbers off one cache line.
+        counts = np.empty(tally.LEFTOVERS + leftovers + 16)
+        counts[: tally.LEFTOVERS] = 0.0
+        counts[tally.PRODUCT] = 1.0
+        columns = np.empty(analysis.widest + 2 * max(self.problem.widths, default=0) + 32, np.int64)
+        return Bench(_aligned(analysis.workspace), _aligned(analysis.scratch), columns, counts)
+
+
+def _aligned(size: int) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    array = np.zeros(size + 24)
+    skip = -array.__array_interface__["data"][0] % 64 // 8
+    return array[skip : skip + size]
+
+
+def _together(here: Callable[[], None], there: Callable[[], None]) -> None:
+    """Run two jobs at once. A thread of its own, unlike a pool, is safe to fork around."""
+    failures: list[BaseException] = []
+
+    def guarded() -> None:
+        try:
+            there()
+        except BaseException as error:
+            failures.append(error)
+
+    thread = threading.Thread(target=guarded)
+    thread.start()
+    try:
+        here()
+    finally:
+        thread.join()
+    if failures:
+        raise failures[0]

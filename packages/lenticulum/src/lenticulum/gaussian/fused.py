@@ -1,0 +1,82 @@
+"""All the Gaussian sites of a model as one factor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from lenticulum.gaussian.analysis import default_memory
+from lenticulum.gaussian.problem import Problem
+from lenticulum.gaussian.safeguards import analyse, solve
+from lenticulum.gaussian.solution import GaussianSolution
+from lenticulum.gaussian.unknowns import Unknowns
+from lenticulum_core import GaussianSite, Reads, Site
+from mycelium.model import Group, Model
+
+
+class FusedGaussians:
+    """Does the symbolic work once, and factorises again whenever the sites change."""
+
+    def __init__(
+        self,
+        model: Model,
+        groups: Sequence[Group],
+        sites: Sequence[Site],
+        max_memory: float | None,
+        *,
+        drop_gaps: bool = True,
+    ) -> None:
+        self._model, self._groups = model, list(groups)
+        self._max_memory = default_memory() if max_memory is None else max_memory
+        checked = self._checked(sites)
+        asking = [g.plate is None or g.plate.factor.reads is not Reads.NOTHING for g in groups]
+        fixed = [
+            None if ask or not drop_gaps else s for ask, s in zip(asking, checked, strict=True)
+        ]
+        unknowns = Unknowns(model, groups, fixed)
+        self._clamps = [site for _, site in unknowns.clamps]
+        problem = Problem(
+            unknowns,
+            [*groups, *(group for group, _ in unknowns.clamps)],
+            [index for index, group in enumerate(groups) if asking[index] and len(group.ids) > 1],
+        )
+        self._analysis = analyse(problem, [*checked, *self._clamps], self._max_memory)
+        self._last: GaussianSolution | None = None
+
+    def solve(self, sites: Sequence[Site]) -> GaussianSolution:
+        """The posterior under these sites. Each solve starts from the mean of the one before."""
+        origin = self._last.point if self._last else None
+        outcome = solve(self._analysis, [*self._checked(sites), *self._clamps], origin)
+        resolve = partial(_resolve, self._model, self._groups, list(sites), self._max_memory)
+        self._last = GaussianSolution(outcome, resolve)
+        return self._last
+
+    def _checked(self, sites: Sequence[Site]) -> list[GaussianSite]:
+        """Kernels trust their arguments, and anyone's factor may have made these."""
+        checked = []
+        for group, site in zip(self._groups, sites, strict=True):
+            width = sum(space.dimension for space in group.spaces)
+            if not (
+                isinstance(site, GaussianSite)
+                and site.dimension == width
+                and site.rows.shape[-2:-1] == site.targets.shape[-1:] == site.variances.shape[-1:]
+                and site.batch_shape in ((), (1,), (group.size,))
+            ):
+                name = group.plate.factor.name if group.plate else "a factor"
+                raise ValueError(
+                    f"{name} must give a GaussianSite on {width} coordinates, with batch shape "
+                    f"() or ({group.size},), for its channels in {group.spaces}"
+                )
+            checked.append(site.flatten((group.size,)) if site.batch_shape else site)
+        return checked
+
+
+def _resolve(
+    model: Model, groups: list[Group], sites: list[Site], max_memory: float, question: Group | None
+) -> GaussianSolution:
+    if question is not None:
+        width = sum(space.dimension for space in question.spaces)
+        groups, sites = [*groups, question], [*sites, GaussianSite.flat(width)]
+    # A gap that the question meets has two sites, and so is kept.
+    fused = FusedGaussians(model, groups, sites, max_memory, drop_gaps=question is not None)
+    return fused.solve(sites)

@@ -1,0 +1,59 @@
+"""Back-substitution with many right-hand sides, for samples and for free directions."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lenticulum.gaussian.kernels.compiling import kernel
+from lenticulum.gaussian.kernels.lanes import at
+from lenticulum.gaussian.kernels.records import Records, Terms, Tree, padded, span_of
+from lenticulum.gaussian.kernels.rotations import VARIANCE
+from lenticulum_core.arrays import Array, Integers
+
+
+@kernel
+def substitute(
+    terms: Terms,
+    tree: Tree,
+    spans: Records,
+    stored: Array,
+    values: Array,
+    rounding: float,
+    variances: Array,
+    coordinates: Integers,
+    weights: Array,
+) -> None:
+    """Solve (unit triangle) · x = values in place, for ``values`` shaped (coordinates, n).
+
+    An entry that cancels to ``rounding`` of its terms becomes exactly 0. ``variances`` receives the
+    conditional variance of each coordinate; the last two arguments are scratch.
+    """
+    count = values.shape[1]
+    for index in range(len(tree.fronts) - 1, -1, -1):
+        front, column = tree.fronts[index], 0
+        for member in range(front.members_at, front.members_at + front.member_count):
+            node = np.int64(tree.members[member])
+            size = np.int64(terms.sizes[node])
+            for coordinate in range(size):
+                coordinates[column] = (
+                    span_of(spans, node).coordinate_base + node * size + coordinate
+                )
+                column += 1
+        side = padded(np.int64(front.width))
+        for i in range(front.pivots - 1, -1, -1):
+            row, out = (
+                at(stored, front.stored_at + i * (side + 2)),
+                at(values, coordinates[i] * count),
+            )
+            variances[coordinates[i]] = row[side + VARIANCE]
+            for n in range(count):
+                weights[n] = 0.0
+            for j in range(i + 1, front.width):
+                entry, later = row[j], at(values, coordinates[j] * count)
+                if entry != 0:
+                    for n in range(count):
+                        out[n] -= entry * later[n]
+                        weights[n] += abs(entry * later[n])
+            for n in range(count):
+                if abs(out[n]) <= rounding * weights[n]:
+                    out[n] = 0.0

@@ -1,0 +1,174 @@
+"""From an elimination order to the tree of fronts, and to their places in memory."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lenticulum.gaussian.kernels.compiling import kernel, step
+from lenticulum.gaussian.kernels.lanes import LANES, Pointer, at
+from lenticulum.gaussian.kernels.records import Records, Terms, Tree, node_of, padded
+from lenticulum_core.arrays import Integers
+
+OUT_OF_ROOM = -1
+
+
+@step
+def _file_terms(terms: Terms, tree: Tree, position: Pointer, root: int) -> None:
+    """Hang each term on the first of its nodes to be eliminated, earlier terms in front."""
+    for index in range(len(terms.batches) - 1, -1, -1):
+        batch = terms.batches[index]
+        for element in range(batch.count - 1, -1, -1):
+            owner = root
+            for channel in range(batch.first_channel, batch.first_channel + batch.arity):
+                owner = min(owner, position[node_of(terms, terms.channels[channel], element)])
+            tree.next_term[batch.first_term + element] = tree.first_term[owner]
+            tree.first_term[owner] = batch.first_term + element
+
+
+@step
+def _note(found: Pointer, count: int, seen: Pointer, position: int, mark: int) -> int:
+    if seen[position] == mark:
+        return count
+    seen[position] = mark
+    found[count] = position
+    return count + 1
+
+
+@step
+def _sort(items: Pointer, count: int) -> None:
+    for index in range(1, count):
+        item = items[index]
+        while index > 0 and items[index - 1] > item:
+            items[index] = items[index - 1]
+            index -= 1
+        items[index] = item
+
+
+@kernel
+def find_fronts(
+    terms: Terms, tree: Tree, order: Integers, positions: Integers, scratch: Integers, widest: int
+) -> int:
+    """Fill the tree and return the number of fronts, or OUT_OF_ROOM, or −width if too wide.
+
+    A node's front holds the nodes of its terms and what its children's fronts pass on. A node
+    that adds nothing to the front before it joins that front as one more pivot. Until a front
+    has a parent, that field links it to its elder sibling. ``scratch`` is 2 · (nodes + 1) of −1.
+    """
+    root, fronts = len(order), tree.fronts
+    position, members = at(positions, 0), at(tree.members, 0)
+    seen, last_child = at(scratch, 0), at(scratch, root + 1)
+    _file_terms(terms, tree, position, root)
+    count, used = 0, 0
+    for here in range(root + 1):
+        if used + root - here > len(tree.members):
+            return OUT_OF_ROOM
+        found, size = at(members, used), 0
+        seen[root] = here  # the position of every node that is not an unknown
+        size = _note(found, size, seen, here, here)
+        term = tree.first_term[here]
+        while term >= 0:
+            batch = terms.batches[terms.batch_of[term]]
+            for channel in range(batch.first_channel, batch.first_channel + batch.arity):
+                node = node_of(terms, terms.channels[channel], term - batch.first_term)
+                size = _note(found, size, seen, np.int64(position[node]), here)
+            term = tree.next_term[term]
+        child = last_child[here]
+        while child >= 0:
+            below = fronts[child]
+            for member in range(below.pivot_nodes, below.member_count):
+                node = members[below.members_at + member]
+                size = _note(found, size, seen, np.int64(position[node]), here)
+            child = below.parent
+
+        child, front = last_child[here], fronts[max(count - 1, 0)]
+        if (
+            here < root
+            and 0 <= child == count - 1
+            and size == front.member_count - front.pivot_nodes
+        ):
+            child = front.parent
+        else:
+            front = fronts[count]
+            front.members_at, front.member_count, front.position = used, size, here
+            front.pivot_nodes = front.pivots = front.width = 0
+            front.first_child = -1
+            _sort(found, size)
+            for member in range(size):
+                found[member] = order[found[member]]
+                front.width += terms.sizes[found[member]]
+            if front.width > widest:
+                return -max(front.width, 2)
+            count, used = count + 1, used + size
+        while child >= 0:
+            if front.first_child < 0 or child < front.first_child:
+                front.first_child = child
+            fronts[child].parent, child = count - 1, fronts[child].parent
+        front.parent = -1
+        if here < root:
+            front.pivots += terms.sizes[order[here]]
+            front.pivot_nodes += 1
+            above = root
+            if front.pivot_nodes < front.member_count:
+                above = position[members[front.members_at + front.pivot_nodes]]
+            front.parent, last_child[above] = last_child[above], count - 1
+    return count
+
+
+@kernel
+def rank_in_postorder(fronts: Records, sizes: Integers, ranks: Integers) -> None:
+    """Rank the fronts so that each subtree is a run, with the largest child's subtree first.
+
+    ``sizes`` starts as ones. On return ``first_child`` is that child, still under its old number.
+    """
+    for index in range(len(fronts) - 1):
+        parent = fronts[fronts[index].parent]
+        sizes[fronts[index].parent] += sizes[index]
+        if sizes[index] > sizes[parent.first_child]:
+            parent.first_child = index
+    ranks[-1] = sizes[-1] = len(fronts) - 1
+    fronts[-1].place = 0  # for now, where a front's run starts
+    # From here on, the size of a ranked front is where the part of its run that is still free ends.
+    for index in range(len(fronts) - 2, -1, -1):
+        parent = fronts[index].parent
+        if fronts[parent].first_child != index:
+            ranks[index] = sizes[parent] - 1
+            sizes[parent] -= sizes[index]
+            fronts[index].place = sizes[parent]
+        else:
+            fronts[index].place = fronts[parent].place
+            ranks[index] = fronts[index].place + sizes[index] - 1
+        sizes[index] = ranks[index]
+
+
+@step
+def _vectors(width: int) -> int:
+    return (width + 1) * (padded(width) // LANES + 1)
+
+
+@kernel
+def place_fronts(fronts: Records, floors: Integers) -> tuple[int, int, int, int]:
+    """Give each front its place in the workspace and in the store of conditionals.
+
+    A block lives from the end of its first child until it has passed its message on, so a chain
+    takes turns between two places. Returns the sizes of the workspace and the store, the width of
+    the widest front, and the best cut: the first front of a run that a second thread can take.
+    """
+    stored = 0
+    for index in range(len(fronts)):
+        fronts[index].stored_at = stored
+        stored += fronts[index].pivots * (padded(np.int64(fronts[index].width)) + 2)
+    fronts[-1].place = floors[-1] = 0
+    top, widest, cut, best = 1, 0, 0, 0
+    for index in range(len(fronts) - 2, -1, -1):
+        front = fronts[index]
+        parent, size = fronts[front.parent], _vectors(np.int64(front.width))
+        above = parent.place + _vectors(np.int64(parent.width))
+        floor = floors[front.parent] if parent.first_child == index else above
+        place = floor if floor + size <= parent.place else above
+        front.place, floors[index] = place, floor
+        top, widest = max(top, place + size), max(widest, front.width)
+        if floors[front.parent] == 0:  # the parent's subtree starts at front 0
+            before = fronts[index + 1].stored_at
+            if min(before, parent.stored_at - before) > best:
+                cut, best = index + 1, min(before, parent.stored_at - before)
+    return top * LANES, stored, widest, cut

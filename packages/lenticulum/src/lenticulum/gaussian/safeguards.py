@@ -1,0 +1,117 @@
+"""Solving, and then not trusting the answer until its own error estimates allow it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lenticulum.gaussian import rank
+from lenticulum.gaussian.analysis import Analysis
+from lenticulum.gaussian.factorization import Factorization, Moments
+from lenticulum.gaussian.kernels.backward import LOOSE_MEAN, LOOSE_VARIANCE, NEARLY_FREE
+from lenticulum.gaussian.ordering import find_order
+from lenticulum.gaussian.pivoted import Clusters
+from lenticulum.gaussian.problem import Problem
+from lenticulum_core import GaussianSite, ImproperBeliefError
+from lenticulum_core.arrays import Array, Integers
+
+_LOOSE = LOOSE_MEAN | LOOSE_VARIANCE
+_MOST_DELAYED = 300  # coordinates, which all end up in one dense front
+_PINNING_ROUNDS = 8
+
+
+class Outcome(NamedTuple):
+    """A checked solution. The ``pinned`` coordinates are free, though the factors hold them."""
+
+    factors: Factorization
+    moments: Moments
+    log_partition: float
+    pinned: Integers
+
+
+def analyse(problem: Problem, sites: Sequence[GaussianSite], max_memory: float) -> Analysis:
+    """The symbolic work, under the order that is likeliest to be both fast and accurate."""
+    pairs = zip(problem.live_channels, sites, strict=True)
+    noiseless = any(len(live) > 1 and not site.variances.all() for live, site in pairs)
+    return Analysis(problem, find_order(problem, outputs_first=noiseless), max_memory)
+
+
+def solve(analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | None) -> Outcome:
+    """Eliminate once. If that raises doubts, try other orders, and last the careful route."""
+    factors, pinned = Factorization(analysis, sites, origin), np.zeros(0, dtype=int)
+    if factors.indefinite:
+        raise _indefinite(factors)
+    moments = factors.moments()
+    plain = factors.in_range and not (factors.far_from_origin or len(factors.leftovers))
+    if plain and not moments.any_doubt:
+        return Outcome(factors, moments, factors.log_partition, pinned)
+    with np.errstate(all="ignore"):
+        for _ in range(_PINNING_ROUNDS):
+            found = rank.spurious_pivots(factors) if moments.any_doubt & NEARLY_FREE else pinned[:0]
+            if not len(found):
+                break
+            factors, pinned = _pin(factors, found), np.concatenate([pinned, found])
+            moments = factors.moments()
+        doubted: list[Integers] = []
+        for attempt in _attempts(factors, doubted):
+            moments = moments if attempt is factors else attempt.moments()
+            attempt, moments = _polish(attempt, moments)
+            doubted.append(_doubted(attempt, moments))
+            if attempt.in_range and not len(doubted[-1]):
+                rank.require_consistent(attempt, moments.means)
+                return Outcome(attempt, moments, attempt.log_partition, pinned)
+        moments, log_partition = Clusters(factors, doubted[0]).solve()
+        rank.require_consistent(factors, moments.means)
+        return Outcome(factors, moments, log_partition, pinned)
+
+
+def _attempts(first: Factorization, doubted: list[Integers]) -> Iterator[Factorization]:
+    """The same sites under other orders. The caller adds each attempt's doubts to ``doubted``."""
+    yield first
+    problem, max_memory = first.problem, first.analysis.max_memory
+    orders = [find_order(problem, outputs_first=True)]
+    if len(doubted[0]) <= _MOST_DELAYED:
+        last = np.unique(problem.unknowns.node_of[doubted[0]]).tolist()
+        orders.append(find_order(problem, outputs_first=True, last=last))
+    for order in orders:
+        yield Factorization(Analysis(problem, order, max_memory), first.sites)
+
+
+def _pin(factors: Factorization, coordinates: Integers) -> Factorization:
+    problem, sites = factors.problem, list(factors.sites)
+    for group, site in rank.pins(factors, coordinates):
+        problem = problem.plus(group)
+        sites.append(site)
+    return Factorization(
+        Analysis(problem, factors.analysis.order, factors.analysis.max_memory), sites
+    )
+
+
+def _polish(factors: Factorization, moments: Moments) -> tuple[Factorization, Moments]:
+    """Solve again from the mean, where nothing large cancels; and excuse true zero variances."""
+    unknowns = factors.unknowns
+    loose = moments.any_doubt & LOOSE_MEAN or factors.far_from_origin
+    if loose and np.isfinite(moments.means[unknowns.unknown]).all():
+        origin = np.where(unknowns.unknown, moments.means, unknowns.data)
+        factors = Factorization(factors.analysis, factors.sites, origin)
+        moments = factors.moments()
+    if moments.any_doubt & _LOOSE and not all(site.variances.all() for site in factors.sites):
+        moments = moments._replace(fixed=rank.fixed_coordinates(factors))
+    return factors, moments
+
+
+def _doubted(factors: Factorization, moments: Moments) -> Integers:
+    loose = (moments.doubts & _LOOSE) > 0
+    if moments.fixed is not None:
+        loose &= ~moments.fixed | ~np.isfinite(moments.means)
+    return np.flatnonzero(loose if factors.in_range else factors.unknowns.unknown)
+
+
+def _indefinite(factors: Factorization) -> ImproperBeliefError:
+    coordinate = np.argmax(factors.conditional_variances() == np.inf)
+    return ImproperBeliefError(
+        "the total precision is indefinite: the product of the factors grows without bound along "
+        f"{factors.unknowns.label(factors.unknowns.node_of[coordinate])}. Give it a stronger prior."
+    )

@@ -1,0 +1,183 @@
+"""Plain message passing on the graph as written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from lenticulum_core import (
+    Belief,
+    ContradictionError,
+    GaussianBelief,
+    ImproperBeliefError,
+    NoRuleError,
+    Space,
+    belief_distance,
+    combine,
+    temper,
+)
+from lenticulum_core.arrays import Array, Integers
+from mycelium.blame import first_failure
+from mycelium.model import Group
+from mycelium.pooling import Pools
+from mycelium.variables import Ids, as_array
+from mycelium.wiring import Wiring
+
+
+class Messages:
+    """The message from every factor to each of its variables. All start trivial, even on loops."""
+
+    def __init__(self, wiring: Wiring, seed: int) -> None:
+        self.wiring = wiring
+        self.pools = Pools(wiring)
+        self.stuck: str | None = None  # a factor whose message had no finite integral last sweep
+        self._seed = seed
+        self._rng = np.random.default_rng(seed)
+        self._check_clamped_factors()
+        self.pools.refresh_marginals()
+
+    def sweep(self, steps: Sequence[Integers], damping: float) -> None:
+        """Send the messages of each step in turn."""
+        # The same draws in every sweep, or sampled messages would never settle.
+        self._rng, self.stuck = np.random.default_rng(self._seed), None
+        for edges in steps:
+            work = list(self.wiring.by_channel(edges))
+            around = [self.wiring.edges(plate, positions).ravel() for plate, _, positions in work]
+            self.pools.refresh_outside(self.pools.leaf[np.concatenate([edges[:0], *around])])
+            for plate, channel, positions in work:
+                for part, cavities in self._cavities(plate, positions):
+                    self._send(plate, channel, part, cavities, damping)
+            self.pools.refresh_inside(self.pools.leaf[edges])
+        self.pools.refresh_marginals()
+
+    def last_step(self) -> float:
+        """The largest change that the last sweep made to a belief."""
+        pools = self.pools
+        moves = pools.table.evaluate(belief_distance, pools.marginals, pools.earlier_marginals)
+        return float(moves.max(initial=0.0))
+
+    def marginal(self, space: Space, ids: Ids) -> Belief:
+        elements = as_array(ids)
+        slots = self.pools.marginals[self.wiring.first_node[space] + elements]
+        belief = self.pools.table.gather(slots, space)
+        if not isinstance(belief, GaussianBelief) or belief.proper().all():
+            return belief
+        name = self.wiring.model.label(space, int(elements[belief.proper().argmin()]))
+        return belief.explained(
+            f"{name} has no mean: its messages leave a direction free. Give it a prior."
+        )
+
+    def joint(self, group: Group) -> Belief:
+        if len(group.ids) > 1:
+            _refuse("joint beliefs")
+        return self.marginal(group.spaces[0], group.ids[0])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Mapping[Space, Array]:
+        _refuse("joint samples")
+
+    def log_partition(self) -> float:
+        return -float(self.free_energies.sum())
+
+    @cached_property
+    def free_energies(self) -> Array:
+        """Each factor's local term, with an equal share of the term of each of its variables."""
+        wiring, pools = self.wiring, self.pools
+        pools.refresh_outside(pools.leaf)
+        logs = np.zeros(wiring.first_factor[-1])
+        for index, plate in enumerate(wiring.model.plates):
+            for part, local in self._log_partitions(index, np.arange(plate.size)):
+                logs[wiring.first_factor[index] + part] = local
+        with np.errstate(invalid="ignore"):
+            corrections = pools.log_corrections()
+        for node in np.flatnonzero(~np.isfinite(corrections))[:1]:
+            _undefined(wiring.model.label(*wiring.locate(int(node))))
+        for edge in np.flatnonzero(~np.isfinite(logs)[wiring.factor])[:1]:
+            plate_index, _, positions = next(wiring.by_channel(edge[None]))
+            _undefined(wiring.model.describe(wiring.model.plates[plate_index], positions[0]))
+        nodes = wiring.node[wiring.live]
+        np.add.at(logs, wiring.factor[wiring.live], corrections[nodes] / pools.degree[nodes])
+        return -logs
+
+    def _cavities(self, plate: int, positions: Integers) -> Iterator[tuple[Integers, list[Belief]]]:
+        slots = self.pools.outside(self.pools.leaf[self.wiring.edges(plate, positions)])
+        for part, cavities in self.pools.table.batches(*slots):
+            yield positions[part], cavities
+
+    def _send(
+        self, plate: int, channel: int, positions: Integers, cavities: list[Belief], damping: float
+    ) -> None:
+        own = self.wiring.model.plates[plate]
+
+        def compute(some: Any) -> Belief:
+            given = [cavity.take(some) for cavity in cavities]
+            return own.factor.take(positions[some]).send(channel, given, self._rng)
+
+        try:
+            with self._naming(plate, positions, compute):
+                message = own.factor.take(positions).send(channel, cavities, self._rng)
+        except ImproperBeliefError as error:
+            # These keep their old message: later ones may yet make the integral finite.
+            failed = np.broadcast_to(True if error.where is None else error.where, len(positions))
+            self.stuck = self.wiring.model.describe(own, positions[failed.argmax()])
+            if not failed.all():
+                rest = [cavity.take(~failed) for cavity in cavities]
+                self._send(plate, channel, positions[~failed], rest, damping)
+            return
+        table, leaves = self.pools.table, self.pools.leaf[self.wiring.edges(plate, positions)]
+        slots = self.pools.inside(leaves[channel])
+        message = message.on(own.factor.spaces[channel])
+        if damping == 0 or message.is_exact or message.approximate:
+            table.put(slots, message)
+            return
+        for part, (old,) in table.batches(slots):
+            new = message.take(part)
+            if not old.approximate:
+                new = combine(temper(new, 1 - damping), temper(old, damping))
+            table.put(slots[part], new)
+
+    def _log_partitions(self, plate: int, positions: Integers) -> Iterator[tuple[Integers, Array]]:
+        factor = self.wiring.model.plates[plate].factor
+        for part, cavities in self._cavities(plate, positions):
+            yield part, factor.take(part).integrate(cavities, self._rng)
+
+    def _check_clamped_factors(self) -> None:
+        """A factor between observed variables sends nothing, but can still be impossible."""
+        wiring = self.wiring
+        for index, plate in enumerate(wiring.model.plates):
+            edges = wiring.edges(index, np.arange(plate.size))
+            clamped = np.flatnonzero(wiring.known[wiring.node[edges]].all(axis=0))
+            with suppress(NoRuleError):  # it has no density, and so forbids nothing
+                for part, logs in self._log_partitions(index, clamped):
+                    for position in part[np.broadcast_to(logs, len(part)) == -np.inf][:1]:
+                        raise ContradictionError(
+                            f"the data break {wiring.model.describe(plate, position)}. "
+                            "Correct them, or give the factor a variance."
+                        )
+
+    @contextmanager
+    def _naming(self, plate: int, positions: Integers, compute: Any) -> Iterator[None]:
+        try:
+            yield
+        except (ContradictionError, NoRuleError):
+            position, error = first_failure(compute, len(positions))
+            model = self.wiring.model
+            name = model.describe(model.plates[plate], positions[position])
+            raise type(error)(f"at {name}, {error}") from None
+
+
+def _refuse(what: str) -> NoReturn:
+    raise NoRuleError(
+        f"plain message passing gives no {what}. They need elimination: leave the schedule out, "
+        "and replace any SampleBelief by its project()."
+    )
+
+
+def _undefined(name: str) -> NoReturn:
+    raise ImproperBeliefError(
+        f"the evidence is undefined: at {name} a direction is free or an exact constraint is "
+        "repeated. Add a prior, or remove the repetition. The marginals are unaffected."
+    )

@@ -1,0 +1,136 @@
+"""The result of inference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Protocol
+
+import numpy as np
+
+from lenticulum_core import Belief, Space
+from lenticulum_core.arrays import Array, Seed
+from lenticulum_core.beliefs.base import checked_count
+from mycelium.graph import FactorGraph, resolve
+from mycelium.model import Group
+from mycelium.variables import Ids, Variable, as_index, common_shape
+
+
+class Answers(Protocol):
+    """What a finished computation can be asked. Batches are flat."""
+
+    def marginal(self, space: Space, ids: Ids) -> Belief:
+        """The belief about each element."""
+
+    def joint(self, group: Group) -> Belief:
+        """For each member of the batch, the belief about its channels laid end to end."""
+
+    def draw(self, rng: np.random.Generator, count: int) -> Mapping[Space, Array]:
+        """Joint draws of every element, shaped (count, elements, coordinates) for each space."""
+
+    def log_partition(self) -> float:
+        """The logarithm of the integral of the product of the factors."""
+
+
+class _ByVariable:
+    """Finds the variables that a graph had at one moment."""
+
+    def __init__(self, owner: object, names: dict[str, Variable]) -> None:
+        self._owner = owner
+        self._names = names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def _resolve(self, variable: Variable | str) -> Variable:
+        handle = resolve(variable, self._owner, self._names)
+        if handle.name not in self._names:
+            raise ValueError(f"{handle.name} was declared after this result; infer again")
+        return handle
+
+
+class Posterior(_ByVariable):
+    """Beliefs about a graph's variables as it stood. Index it with a variable or a name.
+
+    ``exact`` says whether the answers are exact up to rounding, ``converged`` whether an iteration
+    came within its tolerance, and ``method`` how they were found.
+    """
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        answers: Answers,
+        *,
+        method: str,
+        exact: bool,
+        converged: bool,
+        sweeps: int,
+    ) -> None:
+        super().__init__(graph.identity, graph.handles())
+        self.answers = answers
+        self.method = method
+        self.exact = exact and converged
+        self.converged = converged
+        self.sweeps = sweeps
+
+    def __getitem__(self, variable: Variable | str) -> Belief:
+        handle = self._resolve(variable)
+        return self.answers.marginal(handle.space, handle.ids()).reshape(handle.shape)
+
+    def joint(self, *variables: Variable | str) -> Belief:
+        """The belief about some elements laid end to end, in the order given.
+
+        Arrays give a batch: ``joint(x[:-1], x[1:])`` has every pair of neighbours, while
+        ``joint(*x)`` is one belief about all of ``x``.
+        """
+        handles = [self._resolve(variable) for variable in variables]
+        if not handles:
+            raise TypeError("joint() needs at least one variable")
+        shape = common_shape([handle.shape for handle in handles])
+        if shape is None:
+            raise ValueError(f"the shapes of {handles} do not broadcast")
+        group = Group(tuple(h.space for h in handles), tuple(h.ids(shape) for h in handles))
+        return self.answers.joint(group).reshape(shape)
+
+    def sample(self, rng: Seed = None, n: int | None = None) -> Draws:
+        """``n`` joint draws of all the variables; without ``n``, a single one."""
+        values = self.answers.draw(np.random.default_rng(rng), checked_count(n))
+        return Draws(self._owner, self._names, values, single=n is None)
+
+    @property
+    def log_evidence(self) -> float:
+        """The log-probability of the observations. Raises where that is undefined."""
+        return self.answers.log_partition()
+
+    @property
+    def free_energy(self) -> float:
+        """−log evidence; the Bethe estimate of it where the result is not exact."""
+        return -self.log_evidence
+
+    def __repr__(self) -> str:
+        quality = "exact" if self.exact else "approximate" if self.converged else "NOT converged"
+        return f"<Posterior by {self.method}: {quality}, sweeps={self.sweeps}>"
+
+
+class Draws(_ByVariable):
+    """Joint samples. ``draws[x]`` is shaped (n, *x.shape, *event)."""
+
+    def __init__(
+        self,
+        owner: object,
+        names: dict[str, Variable],
+        values: Mapping[Space, Array],
+        *,
+        single: bool,
+    ) -> None:
+        super().__init__(owner, names)
+        self._values = values
+        self._single = single
+
+    def __getitem__(self, variable: Variable | str) -> Array:
+        handle = self._resolve(variable)
+        values = self._values[handle.space][:, as_index(handle.ids())]
+        values = values.reshape(len(values), *handle.shape, values.shape[-1])
+        return handle.space.unpack(values[0] if self._single else values)

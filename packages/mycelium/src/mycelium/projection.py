@@ -1,0 +1,56 @@
+"""Lets a factor that only sends messages work beside a fused one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lenticulum_core import (
+    Belief,
+    Factor,
+    GaussianSite,
+    Reads,
+    Site,
+    TrivialBelief,
+    combine,
+    divide,
+    project,
+)
+from lenticulum_core.arrays import Array
+
+
+class ProjectedMessages(Factor):
+    """A bound factor whose message to each channel serves as a site.
+
+    A message outside the closed families is projected, as in expectation propagation.
+    """
+
+    reads = Reads.CAVITIES
+
+    def __init__(self, factor: Factor, seed: int) -> None:
+        self.factor = factor
+        self.channels = factor.channels
+        self.spaces = factor.spaces
+        self.seed = seed  # the same draws in every sweep, or the sites would never settle
+
+    @property
+    def name(self) -> str:
+        return self.factor.name
+
+    @property
+    def groups(self) -> tuple[tuple[str, ...], ...]:
+        return tuple((channel,) for channel in self.channels)
+
+    def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[Site]:
+        cavities = beliefs or [TrivialBelief()] * len(self.channels)
+        return [self._site(target, cavities) for target in range(len(self.channels))]
+
+    def free_energy(self, beliefs: Sequence[Belief]) -> Array:
+        return -self.factor.integrate(beliefs, np.random.default_rng(self.seed))
+
+    def _site(self, target: int, cavities: Sequence[Belief]) -> Site:
+        message = self.factor.send(target, cavities, np.random.default_rng(self.seed))
+        if message.site() is None and not isinstance(message, TrivialBelief):
+            message = divide(project(combine(message, cavities[target])), cavities[target])
+        return message.site() or GaussianSite.flat(self.spaces[target].dimension)
