@@ -62,6 +62,11 @@ def drop_rounding(difference: Array, size: Array, share: float | Array = ROUNDIN
     return np.where(np.abs(difference) <= share * size, 0.0, difference)
 
 
+def clean_product(left: Array, right: Array, share: float = ROUNDING) -> Array:
+    """left @ right, with exact zeros where the terms cancel to rounding."""
+    return drop_rounding(left @ right, np.abs(left) @ np.abs(right), share)
+
+
 def matvec(matrix: Array, vector: Array) -> Array:
     """Batched product of (..., m, n) and (..., n)."""
     product: Array = (

@@ -22,7 +22,7 @@ from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.errors import ImproperBeliefError, NoRuleError
 from lenticulum_core.sites.elimination import Conditionals
 from lenticulum_core.sites.gaussian import GaussianSite
-from lenticulum_core.sites.noise import decorrelate
+from lenticulum_core.sites.noise import decorrelate, mixed
 from lenticulum_core.sites.quadratic import Quadratic
 from lenticulum_core.spaces import Real, Space
 
@@ -233,7 +233,7 @@ class GaussianBelief(Belief):
         moments = self._moments if self._site is None else self._plain_moments()
         if moments is not None:
             mixing, variances = decorrelate(moments[1])
-            return GaussianSite(mixing, matvec(mixing, moments[0]), variances)
+            return GaussianSite(mixing, mixed(mixing, moments[0], variances), variances)
         assert self._site is not None
         proper, solved = self._conditionals.proper(), GaussianSite(*self._conditionals.rows)
         if proper.all():

@@ -5,7 +5,17 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenticulum_core.arrays import ROUNDING, Array, diagonal, finite_array, frozen, outer, subscript
+from lenticulum_core.arrays import (
+    ROUNDING,
+    Array,
+    diagonal,
+    drop_rounding,
+    finite_array,
+    frozen,
+    matvec,
+    outer,
+    subscript,
+)
 
 # Inverting or accumulating a covariance leaves asymmetry and negative pivots well above rounding.
 SLACK = 1e-8
@@ -39,6 +49,14 @@ def checked_covariance(value: ArrayLike, name: str) -> Array:
     cov = checked_symmetric(value, name)
     decorrelate(cov, name)
     return cov
+
+
+def mixed(mixing: Array, vector: Array, variances: Array) -> Array:
+    """mixing · vector, as the targets of rows: a hard row that should equal 0 then does."""
+    targets = matvec(mixing, vector)
+    if variances.all():
+        return targets
+    return drop_rounding(targets, matvec(np.abs(mixing), np.abs(vector)) * (variances == 0))
 
 
 def decorrelate(cov: Array, name: str | None = None) -> tuple[Array, Array]:
@@ -79,10 +97,11 @@ def _clearly_definite(cov: Array) -> tuple[Array, Array] | None:
 def _pivoted(cov: Array, name: str | None) -> tuple[Array, Array]:
     """LDLᵀ that always takes the coordinate with the largest share of its variance left."""
     size = cov.shape[-1]
-    rest = cov.reshape(-1, size, size).copy()
+    rest: Array = cov.reshape(-1, size, size).copy()
     each = np.arange(len(rest))
     original = np.abs(diagonal(rest))
-    mixing = np.broadcast_to(np.eye(size), rest.shape).copy()
+    scale = np.sqrt(original)
+    mixing: Array = np.broadcast_to(np.eye(size), rest.shape).copy()
     variances = np.zeros(original.shape)
     waiting = np.ones(original.shape, dtype=bool)
     for _ in range(size):
@@ -94,10 +113,9 @@ def _pivoted(cov: Array, name: str | None) -> tuple[Array, Array]:
         variances[each, pivot] += variance
         column = rest[each, pivot] * (waiting & usable[:, None])
         gain = column / np.where(usable, variance, 1)[:, None]
-        mixing -= outer(gain, mixing[each, pivot])
-        rest -= outer(gain, column)
+        mixing = drop_rounding(mixing - outer(gain, mixing[each, pivot]), np.abs(mixing))
+        rest = drop_rounding(rest - outer(gain, column), outer(scale, scale))
     if name is not None:
-        scale = np.sqrt(original)
         excess = np.abs(rest) > SLACK * outer(scale, scale)
         bad = (excess & waiting[:, :, None] & waiting[:, None, :]).any(axis=(1, 2))
         if bad.any():

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum_core import Belief, Factor, GaussianSite, Real, Space
-from lenticulum_core.arrays import Array, Shape, finite_array, join, matvec
-from lenticulum_core.sites.noise import checked_symmetric, checked_variances, decorrelate
+from lenticulum_core.arrays import Array, Shape, clean_product, finite_array, join
+from lenticulum_core.sites.noise import checked_symmetric, checked_variances, decorrelate, mixed
 
 # Bare numbers stay Python floats, which makes a factor cheap enough to build in a loop.
 Parameter: TypeAlias = "float | Array"
@@ -152,8 +152,8 @@ def _site(
     variances = fit(given.variances, (height,), "var")
     if correlated:
         mixing = np.asarray(given.mixing)
-        parts = [*(-(mixing @ block) for block in blocks), mixing]
-        offset = matvec(mixing, offset) if offset.any() else offset
+        parts = [*(-clean_product(mixing, block) for block in blocks), mixing]
+        offset = mixed(mixing, offset, variances) if offset.any() else offset
     else:
         parts = [*(-block for block in blocks), np.eye(height)]
     _require_equal_axes([b.shape[:-2] for b in blocks] + [offset.shape[:-1], variances.shape[:-1]])

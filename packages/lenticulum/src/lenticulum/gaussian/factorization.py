@@ -73,7 +73,8 @@ class Factorization:
         count = len(analysis.tree.fronts)
         results = Results(
             unknowns.span_records,
-            np.zeros(unknowns.coordinate_count),
+            np.zeros(unknowns.coordinate_count) if self.origin is None else self.origin.copy(),
+            self.origin is not None,
             np.zeros(unknowns.cov_count),
             np.zeros(unknowns.coordinate_count, dtype=np.uint8),
             # Rounding adds up along a long chain without any one step being at fault.
@@ -96,10 +97,9 @@ class Factorization:
                 lambda: run(0, analysis.cut, main),
                 lambda: run(analysis.cut, analysis.meeting, other),
             )
-        means = results.means if self.origin is None else results.means + self.origin
         any_doubt = doubts[0] | doubts[-1] | doubts[len(doubts) // 2]
         joints = _NOTHING if joints is None else joints
-        return Moments(means, results.covs, joints, results.doubts, any_doubt)
+        return Moments(results.means, results.covs, joints, results.doubts, any_doubt)
 
     def substitute(self, values: Array, rounding: float = 0.0) -> Array:
         """Turn a disturbance of each conditional, (coordinates, n), into its effect, in place."""

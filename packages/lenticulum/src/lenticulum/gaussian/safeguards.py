@@ -44,8 +44,8 @@ def solve(analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | Non
     if factors.indefinite:
         raise _indefinite(factors)
     moments = factors.moments()
-    plain = factors.in_range and not (factors.far_from_origin or len(factors.leftovers))
-    if plain and not moments.any_doubt:
+    routine = not (moments.any_doubt or factors.far_from_origin or len(factors.leftovers))
+    if routine and _trusted(factors, pinned):
         return Outcome(factors, moments, factors.log_partition, pinned)
     with np.errstate(all="ignore"):
         for _ in range(_PINNING_ROUNDS):
@@ -59,12 +59,16 @@ def solve(analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | Non
             moments = moments if attempt is factors else attempt.moments()
             attempt, moments = _polish(attempt, moments)
             doubted.append(_doubted(attempt, moments))
-            if attempt.in_range and not len(doubted[-1]):
+            if _trusted(attempt, doubted[-1]):
                 rank.require_consistent(attempt, moments.means)
                 return Outcome(attempt, moments, attempt.log_partition, pinned)
         moments, log_partition = Clusters(factors, doubted[0]).solve()
         rank.require_consistent(factors, moments.means)
         return Outcome(factors, moments, log_partition, pinned)
+
+
+def _trusted(factors: Factorization, doubted: Integers) -> bool:
+    return factors.in_range and not len(doubted)
 
 
 def _attempts(first: Factorization, doubted: list[Integers]) -> Iterator[Factorization]:

@@ -54,6 +54,7 @@ class Results(NamedTuple):
 
     spans: Records
     means: Array
+    shifted: bool  # whether ``means`` starts as the origin that offsets are added to
     covs: Array
     doubts: NDArray[np.uint8]
     most_drift: float  # the ratio of SPREAD_DRIFT² to the variance that is still trusted
@@ -155,13 +156,13 @@ def _spread(
 
 @step
 def _judge(
-    sides: Pointer, variance: float, spread: float, size: float, jolt: float, results: Results
+    sides: Pointer, mean: float, variance: float, spread: float, size: float, jolt: float, results: Results
 ) -> int:
     """Add this step's rounding to a coordinate's drifts, and say whether they are too large."""
     doubt = 0
     if not (abs(sides[SPREAD_DRIFT]) + spread) ** 2 <= results.most_drift * variance:
         doubt |= LOOSE_VARIANCE
-    scale = abs(sides[MEAN]) + sides[DEVIATION]
+    scale = abs(mean) + sides[DEVIATION]
     if not abs(sides[MEAN_DRIFT]) + size <= results.most_mean_drift * scale:
         doubt |= LOOSE_MEAN
     sides[SPREAD_DRIFT] += jolt * spread
@@ -248,13 +249,14 @@ def find_moments(
                 spread = _weigh(at(gains, i * stride), deviations, pivots, side)
                 weight = abs(pivot[side + TARGET]) + _weigh(pivot, extents, i, side)
                 jolt = 1.0 if ((where + i) * 2654435761) ** 2 & 1 << 40 else -1.0
-                doubt = _judge(at(row, side), row[i], spread, weight, jolt, results)
+                mean = row[side + MEAN] + (results.means[where + i] if results.shifted else 0.0)
+                doubt = _judge(at(row, side), mean, row[i], spread, weight, jolt, results)
                 if 0 < _NEARLY_FREE_RATIO * pivot[side + VARIANCE] < row[i]:
                     doubt |= NEARLY_FREE
                 if doubt:
                     results.doubts[where + i] = doubt
                     doubts |= doubt
-                results.means[where + i] = row[side + MEAN]
+                results.means[where + i] = mean
                 for j in range(size):
                     cov[(i - first) * size + j] = row[first + j]
             first += size

@@ -1,0 +1,52 @@
+"""Run one side of one job in this process: worker.py SIDE JOB OUTPUT.npz"""
+
+import gc
+import re
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import sides
+from jobs import JOBS, MAKERS
+
+TINY = {"steps": 20, "side": 6, "series": 2}
+SECONDS, MOST_RUNS = 3.0, 300
+
+
+def megabytes(field):
+    """This process's resident memory, now (VmRSS) or at its peak (VmHWM). Linux only."""
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def main(side, name, output):
+    kind, options = JOBS[name]
+    prepare = getattr(sides, f"{side}_{kind}")
+    prepare(MAKERS[kind](**{key: TINY.get(key, value) for key, value in options.items()}))()
+    job = MAKERS[kind](**options)
+
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = megabytes("VmRSS")
+    run = prepare(job)
+    answer = run()
+    memory = megabytes("VmHWM") - before
+    results = {
+        key: np.array(value, dtype=float).ravel()
+        for key, value in zip(["means", "covs", "evidence"], answer, strict=True)
+        if value is not None
+    }
+    del answer
+
+    times, deadline = [], time.perf_counter() + SECONDS
+    while not times or (len(times) < MOST_RUNS and time.perf_counter() < deadline):
+        if not times or times[-1] > 0.05:
+            gc.collect()
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start + getattr(run, "extra_seconds", 0.0))
+    np.savez(output, seconds=np.median(times), memory=memory, **results)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,123 @@
+"""Models on which a textbook smoother returns nonsense without a word."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import linalg, sparse, stats
+
+import lenticulum as ln
+
+
+def state_space(step, noise, design, var, data, start=None):
+    g = ln.FactorGraph()
+    x, y = g.variable("x", ln.Real(len(step)), len(data)), g.variable("y", shape=len(data))
+    g.add(ln.Prior(ln.Gaussian(np.zeros(len(step)), 1.0 if start is None else start)), x[0])
+    g.add(ln.LinearGaussian(step, cov=noise), x[:-1], x[1:])
+    g.add(ln.Dot(design, var=var), x, y)
+    g.observe(y, data)
+    return g, x
+
+
+def test_a_noiseless_decay_is_not_run_backwards():
+    step, data = np.array([[1.0, 0.3], [0.0, 0.5]]), np.random.default_rng(0).normal(size=3000)
+    g, x = state_space(step, np.zeros((2, 2)), [1, 1], 1.0, data)
+    design = np.array([[1, 1] @ np.linalg.matrix_power(step, t) for t in range(len(data))])
+    cov = np.linalg.inv(np.eye(2) + design.T @ design)
+    first = ln.infer(g)[x[0]]
+    assert_allclose(first.cov, cov, rtol=1e-9)
+    assert_allclose(first.mean, cov @ design.T @ data, rtol=1e-9)
+
+
+@pytest.mark.parametrize("theta", [0.5, 2.0])
+def test_a_moving_average_read_exactly_invertible_or_not(theta):
+    data = np.random.default_rng(0).normal(size=200)
+    g, x = state_space(np.array([[0, 0], [1, 0]]), np.diag([1.0, 0]), [1, theta], 0.0, data)
+    mixing = np.eye(200, 201, 1) + theta * np.eye(200, 201)
+    gain = np.linalg.solve(mixing @ mixing.T, mixing).T
+    post = ln.infer(g)
+    assert_allclose(post[x].mean[:, 0], (gain @ data)[1:], atol=1e-10)
+    assert_allclose(post[x].var[:, 0], 1 - np.diag(gain @ mixing)[1:], atol=1e-10)
+    assert_allclose(
+        post.log_evidence, stats.multivariate_normal(cov=mixing @ mixing.T).logpdf(data)
+    )
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_an_exact_reading_whose_coefficient_is_a_rounded_zero(size):
+    angles = np.pi / 2 * np.arange(40)
+    design = np.column_stack([np.cos(angles), np.sin(angles), np.ones(40)])[:, :size]
+    data = np.random.default_rng(0).normal(size=40)
+    g, x = state_space(np.eye(size), np.eye(size), design, 0.0, data)
+    prior = np.kron(np.minimum.outer(*[np.arange(1.0, 41)] * 2), np.eye(size))
+    rows = linalg.block_diag(*design)
+    gain = np.linalg.solve(rows @ prior @ rows.T, rows @ prior).T
+    post = ln.infer(g)
+    assert_allclose(post[x].mean.ravel(), gain @ data, atol=1e-9)
+    assert_allclose(post[x].var.ravel(), np.diag(prior - gain @ rows @ prior), atol=1e-9)
+
+
+@pytest.mark.parametrize("steps", [2, 500])
+def test_a_tiny_variance_between_large_ones(steps):
+    g = ln.FactorGraph()
+    x, d = g.variable("x", shape=steps), g.variable("d", shape=steps - 1)
+    g.add(ln.Prior(ln.Gaussian(1, 1)), x[0])
+    g.add(ln.LinearGaussian(1, offset=1, var=1e-18), x[:-1], x[1:])
+    g.add(ln.Add(), x[:-1], d, x[1:])
+    post = ln.infer(g)
+    assert_allclose(post[d].var, 1e-18, rtol=1e-8)
+    assert_allclose([post[d].mean, post[x[1:]].var], 1)
+
+
+def lattice(side, weights):
+    g = ln.FactorGraph()
+    x, cells = g.variable("x", shape=side * side), np.arange(side * side).reshape(side, side)
+    first = np.concatenate([cells[:-1].ravel(), cells[:, :-1].ravel()])
+    second = np.concatenate([cells[1:].ravel(), cells[:, 1:].ravel()])
+    variances = 10 ** np.random.default_rng(0).uniform(-weights, weights, len(first))
+    g.add(ln.LinearGaussian(1, var=variances), x[first], x[second])
+    identity = sparse.eye_array(side * side).tocsr()
+    links = identity[first] - identity[second]
+    return g, x, (links.T @ sparse.diags_array(1 / variances) @ links)
+
+
+@pytest.mark.parametrize(("side", "weights"), [(10, 0), (40, 3), (60, 6), (100, 1)])
+def test_a_large_graph_without_an_anchor_is_found_to_be_flat(side, weights):
+    g, x, _ = lattice(side, weights)
+    with pytest.raises(ln.ImproperBeliefError, match="shift together"):
+        ln.infer(g)[x[3]].mean  # noqa: B018
+
+
+def test_a_grid_agrees_with_the_dense_inverse():
+    g, x, laplacian = lattice(40, 1)
+    data = np.random.default_rng(1).normal(size=1600)
+    g.add(ln.Prior(ln.Normal(data, var=1)), x)
+    cov = np.linalg.inv(laplacian.toarray() + np.eye(1600))
+    post = ln.infer(g)
+    assert_allclose([post[x].mean, post[x].var], [cov @ data, np.diag(cov)], rtol=1e-8)
+    assert_allclose(post.joint(x[:-1], x[1:]).cov[:, 0, 1], np.diag(cov, 1), atol=1e-12)
+
+
+def test_a_long_exact_cycle_is_consistent_only_if_it_closes():
+    g, angle = ln.FactorGraph(), 2 * np.pi / 5000
+    x = g.variable("x", ln.Real(2), 5001)
+    turn = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+    g.add(ln.LinearGaussian(turn, var=0), x[:-1], x[1:])
+    g.observe(x[[0, 5000]], [[1, 0], [1, 0]])
+    assert_allclose(ln.infer(g)[x[1250]].mean, [0, 1], atol=1e-10)
+    g.observe(x[5000], [1, 1e-8])
+    with pytest.raises(ln.ContradictionError):
+        ln.infer(g)
+
+
+def test_too_large_an_elimination_is_refused():
+    g, rng = ln.FactorGraph(), np.random.default_rng(0)
+    x = g.variable("x", ln.Real(200), 3000)
+    g.add(
+        ln.LinearGaussian(1, var=1),
+        x[rng.integers(3000, size=9000)],
+        x[rng.integers(3000, size=9000)],
+    )
+    with pytest.raises(ln.TooLargeError, match=r"GiB.*FloodingSchedule"):
+        ln.infer(g)
+    with pytest.raises(ln.TooLargeError):
+        ln.infer(lattice(40, 0)[0], max_memory=1e5)
