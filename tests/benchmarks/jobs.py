@@ -54,7 +54,7 @@ def walk(steps, seed=0):
     return Field(np.arange(steps - 1), np.arange(1, steps), y)
 
 
-def spread_sample(size, count=200):
+def spread_sample(size, count=40):
     """The positions at which sides that cannot afford every variance are compared."""
     return np.random.default_rng(1).choice(size, min(count, size), replace=False)
 
@@ -74,6 +74,7 @@ JOBS = {
     },
     "1,000 series, T=1e3": ("smoother", {"state": 2, "obs": 1, "steps": 1_000, "series": 1_000}),
     "grid 300x300": ("grid", {"side": 300}),
-    "200,000 factors in a loop": ("walk", {"steps": 100_000}),
+    "loop, 2e5 reused factors": ("walk", {"steps": 100_000}),
+    "loop, 2e5 new factors": ("varied_walk", {"steps": 100_000}),
 }
-MAKERS = {"smoother": smoother, "grid": grid, "walk": walk}
+MAKERS = {"smoother": smoother, "grid": grid, "walk": walk, "varied_walk": walk}

@@ -32,7 +32,7 @@ LOOP = "g.add(ln.LinearGaussian(1, var=1), x[0], x[8])"
 def peers_of(name):
     kind, options = JOBS[name]
     if kind != "smoother":
-        return {"grid": ["gtsam", "splu"], "walk": ["gtsam"]}[kind]
+        return ["gtsam", "splu"] if kind == "grid" else ["gtsam"]
     plain = not (options.get("varying") or options.get("series"))
     return ["dynamax", "statsmodels"] if plain else ["statsmodels"]
 

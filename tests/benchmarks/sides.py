@@ -112,11 +112,28 @@ def lenticulum_walk(job):
 
     def run():
         g = ln.FactorGraph()
+        x, y = (g.variable(name, ln.Real(), shape=len(job.y)) for name in "xy")
+        reading, link = ln.LinearGaussian(1.0, var=1.0), ln.LinearGaussian(1.0, var=0.5)
+        for t in range(len(job.y)):
+            g.add(reading, x[t], y[t])
+            if t:
+                g.add(link, x[t - 1], x[t])
+        g.observe(y, job.y)
+        return ln.infer(g)[x].mean, None, None
+
+    return run
+
+
+def lenticulum_varied_walk(job):
+    import lenticulum as ln
+
+    def run():
+        g = ln.FactorGraph()
         x = g.variable("x", ln.Real(), shape=len(job.y))
         for t, reading in enumerate(job.y.tolist()):
-            g.add(ln.Prior(ln.Gaussian(reading, 1.0)), x[t])
+            g.add(ln.Prior(ln.Gaussian(reading, 1.0 + t % 3)), x[t])
             if t:
-                g.add(ln.LinearGaussian(1.0, var=0.5), x[t - 1], x[t])
+                g.add(ln.LinearGaussian(1.0, var=0.5 + t % 5), x[t - 1], x[t])
         return ln.infer(g)[x].mean, None, None
 
     return run
@@ -170,13 +187,29 @@ def _gtsam_graph(job):
 def gtsam_grid(job):
     graph = _gtsam_graph(job)
 
-    def run():
+    def solve():
         tree = graph.eliminateMultifrontal()
-        variances = np.array([tree.marginalCovariance(key)[0, 0] for key in range(len(job.y))])
-        return tree.optimize().vector(), variances[spread_sample(len(job.y))], None
+        return tree.optimize().vector(), lambda key: tree.marginalCovariance(key)[0, 0]
 
-    return run
+    return Extrapolated(solve, len(job.y))
 
 
 def gtsam_walk(job):
     return lambda: (_gtsam_graph(job).optimize().vector(), None, None)
+
+
+def gtsam_varied_walk(job):
+    import gtsam
+
+    one, minus, zero = np.eye(1), -np.eye(1), np.zeros(1)
+    noise = gtsam.noiseModel.Isotropic.Variance
+
+    def run():
+        graph = gtsam.GaussianFactorGraph()
+        for t, reading in enumerate(job.y[:, None]):
+            graph.add(t, one, reading, noise(1, 1.0 + t % 3))
+            if t:
+                graph.add(t - 1, minus, t, one, zero, noise(1, 0.5 + t % 5))
+        return graph.optimize().vector(), None, None
+
+    return run

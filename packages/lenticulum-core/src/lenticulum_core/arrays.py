@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,9 +22,25 @@ HARD_ROUNDING = 2.0**-37
 LOG_TWO_PI = float(np.log(2 * np.pi))
 
 
+def any_of(mask: Any) -> bool:
+    """``mask.any()``, without the overhead that dominates on small arrays."""
+    return np.count_nonzero(mask) > 0
+
+
+def all_of(mask: Any) -> bool:
+    """``mask.all()``, likewise."""
+    return bool(np.count_nonzero(mask) == mask.size)
+
+
+@lru_cache(maxsize=16)
+def identity(size: int) -> Array:
+    """A shared, read-only identity matrix."""
+    return frozen(np.eye(size))
+
+
 def real_array(value: ArrayLike, name: str) -> Array:
     """A private float copy of ``value``, in which masked entries are NaN."""
-    if hasattr(value, "mask") and hasattr(value, "filled"):
+    if type(value) is not np.ndarray and hasattr(value, "mask") and hasattr(value, "filled"):
         value = np.ma.filled(np.ma.asarray(value).astype(float), np.nan)
     try:
         given = np.asarray(value)
@@ -37,7 +54,7 @@ def real_array(value: ArrayLike, name: str) -> Array:
 def finite_array(value: ArrayLike, name: str) -> Array:
     """A read-only private copy of ``value``, which must hold no NaN or infinity."""
     array = real_array(value, name)
-    if not np.isfinite(array).all():
+    if not all_of(np.isfinite(array)):
         bad = ~np.isfinite(array)
         raise ValueError(f"{name}{subscript(bad)} is {array[bad][0]}; it must be finite")
     return frozen(array)
@@ -64,7 +81,12 @@ def drop_rounding(difference: Array, size: Array, share: float | Array = ROUNDIN
 
 def clean_product(left: Array, right: Array, share: float = ROUNDING) -> Array:
     """left @ right, with exact zeros where the terms cancel to rounding."""
-    return drop_rounding(left @ right, np.abs(left) @ np.abs(right), share)
+    product: Array = left @ right
+    if product.size > 1000:
+        largest = max(left.max(), -left.min()) * max(right.max(), -right.min()) * left.shape[-1]
+        if not any_of((product <= share * largest) & (product >= -share * largest)):
+            return product
+    return drop_rounding(product, np.abs(left) @ np.abs(right), share)
 
 
 def matvec(matrix: Array, vector: Array) -> Array:

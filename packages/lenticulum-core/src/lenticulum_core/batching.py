@@ -5,11 +5,27 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from typing import Any, ClassVar, Self, TypeVar
+from operator import attrgetter
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from lenticulum_core.arrays import Array, Shape
+
+Value = TypeVar("Value")
+
+
+class lazy(Generic[Value]):
+    """``functools.cached_property`` without the lock that Python 3.11 shares among instances."""
+
+    def __init__(self, func: Callable[[Any], Value]) -> None:
+        self.func, self.attrname, self.__doc__ = func, func.__name__, func.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self.attrname] = self.func(instance)
+        return value
 
 
 class Batched:
@@ -50,14 +66,21 @@ class Batched:
         copy.__dict__.update(self._state(), **changes)
         return copy
 
-    @cached_property
+    @lazy
     def batch_shape(self) -> Shape:
         """The leading axes."""
-        shapes = {array.shape[: array.ndim - event_ndim] for array, event_ndim in self.arrays()}
-        shapes.discard(())
-        return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes) if shapes else ()
+        shape: Shape = ()
+        for name, event_ndim in self.event_ndims.items():
+            value = getattr(self, name)
+            if isinstance(value, Batched):
+                own = value.batch_shape
+            else:
+                own = value.shape[: value.ndim - event_ndim] if hasattr(value, "shape") else ()
+            if own and own != shape:
+                shape = np.broadcast_shapes(shape, own) if shape else own
+        return shape
 
-    @cached_property
+    @lazy
     def layout(self) -> Hashable:
         """Equal for objects that differ only in batched numbers, and so can be stacked."""
         parts: list[Hashable] = [type(self)]
@@ -76,11 +99,15 @@ class Batched:
 
     def flatten(self, shape: Shape) -> Self:
         """Broadcast to ``shape`` and keep one batch axis. Shared arrays stay shared."""
+        if not self.batch_shape:
+            return self
         return self._map_batch(lambda a: a.reshape(math.prod(shape), *a.shape[len(shape) :]), shape)
 
     def reshape(self, shape: Shape) -> Self:
         """The same elements under other batch axes."""
         old = self.batch_shape
+        if old == shape:
+            return self
         return self.broadcast_to(old)._map_all(lambda a: a.reshape(shape + a.shape[len(old) :]))
 
     def take(self, index: Any) -> Self:
@@ -106,8 +133,12 @@ B = TypeVar("B", bound=Batched)
 
 def stack(items: Sequence[B]) -> B:
     """Unbatched objects of one layout as a single batch."""
-    columns = zip(*([array for array, _ in item.arrays()] for item in items), strict=True)
-    return items[0].with_arrays(np.array(column) for column in columns)
+    first, changes = items[0], {}
+    for name in first.event_ndims:
+        if getattr(first, name) is not None:
+            values = list(map(attrgetter(name), items))
+            changes[name] = stack(values) if isinstance(values[0], Batched) else np.array(values)
+    return first.replace(**changes)
 
 
 def _spread(array: Array, event_ndim: int, shape: Shape) -> Array:
@@ -125,4 +156,6 @@ def _identity(value: Any) -> Hashable:
 
 @cache
 def _cached_names(cls: type) -> frozenset[str]:
-    return frozenset(n for n in dir(cls) if isinstance(getattr(cls, n, None), cached_property))
+    return frozenset(
+        n for n in dir(cls) if isinstance(getattr(cls, n, None), (lazy, cached_property))
+    )

@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from lenticulum_core.arrays import Array
+from lenticulum_core.batching import stack
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.factor import Factor
@@ -27,12 +28,17 @@ class Prior(Factor):
         if not isinstance(belief, Belief):
             raise TypeError(f"Prior takes a belief, not {type(belief).__name__}")
         self.belief = belief
+        self.layout = (type(self), belief.layout)
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         return (known.get("x", self.belief.space),)
 
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
         return self.replace(spaces=spaces, belief=self.belief.on(spaces[0]))
+
+    @classmethod
+    def gather(cls, factors: Sequence[Self], spaces: tuple[Space, ...]) -> Self:
+        return stack(factors).bind(spaces, 1)
 
     def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[Site] | None:
         if isinstance(self.belief, TrivialBelief) and isinstance(self.spaces[0], Real):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenticulum_core.arrays import Array, Shape, real_array, subscript
+from lenticulum_core.arrays import Array, Shape, any_of, real_array, subscript
 
 
 class Space(ABC):
@@ -79,7 +79,7 @@ class Real(Space):
 
     def encode(self, data: ArrayLike, batch_shape: Shape, name: str) -> Array:
         values = real_array(data, name)
-        if np.isinf(values).any():
+        if any_of(np.isinf(values)):
             raise ValueError(
                 f"{name}{subscript(np.isinf(values))} is infinite; use NaN for a missing value"
             )

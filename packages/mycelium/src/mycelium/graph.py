@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Hashable, Iterator, Sequence
@@ -70,25 +71,30 @@ class FactorGraph:
             raise TypeError(f"add() takes a factor first, not {type(factor).__name__}{hint}")
         if named or len(variables) != len(factor.channels):
             variables = _by_channel(factor, variables, named)
-        single = True
+        spaces, elements, single = [], [], True
         for variable in variables:
             if type(variable) is not Variable or variable.owner is not self.identity:
                 self._resolve(variable, names=False)
-            single = single and not variable.shape
-        spaces = tuple([variable.space for variable in variables])
+            if variable.shape:
+                single = False
+            spaces.append(variable.space)
+            elements.append(variable.elements)
         # A layout that has been checked once is only filed, which keeps plain loops fast.
-        pile = self._piles.get((factor.layout, spaces)) if single else None
+        key, number = (factor.layout, *spaces), self._calls
+        pile = self._piles.get(key) if single else None
         if pile is None:
-            bound, shape = _bind(factor, variables, spaces)
+            bound, shape = _bind(factor, variables, tuple(spaces))
             if shape:
-                ids = tuple(variable.ids(shape) for variable in variables)
-                self._plates.append(Plate(bound.flatten(shape), ids, shape, self._calls))
+                ids = tuple([variable.ids(shape) for variable in variables])
+                self._plates.append(Plate(bound.flatten(shape), ids, shape, number))
             else:
-                pile = self._piles[factor.layout, spaces] = _Pile(spaces)
+                pile = self._piles[key] = _Pile(factor, bound)
         if pile is not None:
-            pile.file(factor, [variable.elements for variable in variables], self._calls)
-        self._calls += 1
-        return self._calls - 1
+            pile.factors.append(factor)
+            pile.elements += elements
+            pile.calls.append(number)
+        self._calls = number + 1
+        return number
 
     def observe(self, variable: Variable | str, data: ArrayLike) -> None:
         """Clamp a variable to data, replacing earlier data. NaN marks a missing coordinate."""
@@ -197,23 +203,16 @@ class _Register:
 class _Pile:
     """Single factors of one layout, waiting to become a batch."""
 
-    def __init__(self, spaces: tuple[Space, ...]) -> None:
-        self.spaces = spaces
+    def __init__(self, first: Factor, bound: Factor) -> None:
+        self.first, self.bound = first, bound
         self.factors: list[Factor] = []
         self.elements: list[Any] = []
         self.calls: list[int] = []
 
-    def file(self, factor: Factor, elements: list[Any], call: int) -> None:
-        self.factors.append(factor)
-        self.elements += elements
-        self.calls.append(call)
-
     def plate(self) -> Plate:
-        first, count = self.factors[0], len(self.factors)
-        if all(factor is first for factor in self.factors):
-            factor = first.bind(self.spaces, 0)
-        else:
-            factor = type(first).gather(self.factors, self.spaces)
+        factor, count = self.bound, len(self.factors)
+        if not all(map(operator.is_, self.factors, itertools.repeat(self.first))):
+            factor = type(self.first).gather(self.factors, factor.spaces)
         ids = np.array(self.elements).reshape(count, -1).T
         return Plate(factor, tuple(ids), (count,), np.array(self.calls))
 
@@ -241,16 +240,18 @@ def _by_channel(
 def _bind(
     factor: Factor, variables: Sequence[Variable], spaces: tuple[Space, ...]
 ) -> tuple[Factor, Shape]:
-    call = f"{factor.name}({', '.join(variable.name for variable in variables)})"
+    def call() -> str:
+        return f"{factor.name}({', '.join(variable.name for variable in variables)})"
+
     shapes = [variable.shape for variable in variables]
     try:
         bound = factor.bind(spaces, max(map(len, shapes)))
         shape = common_shape([*shapes, bound.batch_shape])
     except ValueError as error:
-        raise ValueError(f"{call}: {error}") from None
+        raise ValueError(f"{call()}: {error}") from None
     if shape is None:
         raise ValueError(
-            f"{call}: the variables have shapes {shapes} and the factor has batch shape "
+            f"{call()}: the variables have shapes {shapes} and the factor has batch shape "
             f"{bound.batch_shape}. They must broadcast, with equally many axes or none."
         )
     return bound, shape

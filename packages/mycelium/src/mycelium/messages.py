@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,6 +20,7 @@ from lenticulum_core import (
     temper,
 )
 from lenticulum_core.arrays import Array, Integers
+from lenticulum_core.batching import lazy
 from mycelium.blame import first_failure
 from mycelium.model import Group
 from mycelium.pooling import Pools
@@ -82,7 +82,7 @@ class Messages:
     def log_partition(self) -> float:
         return -float(self.free_energies.sum())
 
-    @cached_property
+    @lazy
     def free_energies(self) -> Array:
         """Each factor's local term, with an equal share of the term of each of its variables."""
         wiring, pools = self.wiring, self.pools

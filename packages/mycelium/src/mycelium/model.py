@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +24,10 @@ class Population(NamedTuple):
 
     def known(self) -> Mask:
         """Which elements are observed in every coordinate."""
-        known = np.full(self.size, self.values is not None)
-        if self.values is not None:
-            for column in self.values.T:
-                known &= column == column
-        return known
+        if self.values is None:
+            return np.zeros(self.size, dtype=bool)
+        first, *others = (self.values == self.values).T  # numpy is slow along a short axis
+        return reduce(np.logical_and, others, first)
 
     def declaration(self, element: int) -> Declaration:
         """The variable that an element belongs to."""

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenticulum_core.arrays import Array, Integers, Mask, Seed, diagonal
+from lenticulum_core.arrays import Array, Integers, Mask, Seed, diagonal, frozen
 from lenticulum_core.batching import Batched
 from lenticulum_core.errors import NoRuleError
 from lenticulum_core.sites.base import Site
@@ -129,7 +129,9 @@ class Belief(Batched):
         raise self._no_rule("rule for the expectation of a site")
 
     def _full(self, array: Array, event_ndim: int) -> Array:
-        return np.broadcast_to(array, self.batch_shape + array.shape[array.ndim - event_ndim :])
+        """A read-only view with all the batch axes."""
+        shape = self.batch_shape + array.shape[array.ndim - event_ndim :]
+        return frozen(array.view()) if array.shape == shape else np.broadcast_to(array, shape)
 
     def _no_rule(self, what: str, remedy: str = "") -> NoRuleError:
         return NoRuleError(f"a {type(self).__name__} has no {what}. {remedy}".rstrip())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -18,6 +17,7 @@ from lenticulum_core.arrays import (
     matvec,
     subscript,
 )
+from lenticulum_core.batching import lazy
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.errors import ImproperBeliefError, NoRuleError
 from lenticulum_core.sites.elimination import Conditionals
@@ -180,7 +180,7 @@ class GaussianBelief(Belief):
         spread: Array = (quadratic.precision * cov).sum(axis=(-1, -2))
         return site.log_scale + quadratic.level - spread / 2
 
-    @cached_property
+    @lazy
     def plain(self) -> tuple[Array, Array] | None:
         """``(eta, precision)`` if working with them loses no accuracy, else None."""
         site = self._site
@@ -195,7 +195,7 @@ class GaussianBelief(Belief):
         scalar = site.dimension == 1 and (site.variances > 1e-150).all()
         return self._natural if scalar else None
 
-    @cached_property
+    @lazy
     def _natural(self) -> tuple[Array, Array]:
         site = self.unscaled_site()
         if (site.variances == 0).any():
@@ -207,11 +207,11 @@ class GaussianBelief(Belief):
         assert quadratic is not None
         return quadratic.gradient, quadratic.precision
 
-    @cached_property
+    @lazy
     def _conditionals(self) -> Conditionals:
         return self.unscaled_site().eliminate(np.arange(self.space.dimension))[0]
 
-    @cached_property
+    @lazy
     def _moments(self) -> tuple[Array, Array] | None:
         return (self._mean, self._cov) if self._site is None else self._solve()  # type: ignore[return-value]
 
@@ -228,7 +228,7 @@ class GaussianBelief(Belief):
             return None
         return matvec(cov, self.plain[0]), cov
 
-    @cached_property
+    @lazy
     def _normalised(self) -> GaussianSite:
         moments = self._moments if self._site is None else self._plain_moments()
         if moments is not None:

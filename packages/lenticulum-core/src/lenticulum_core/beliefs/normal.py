@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenticulum_core.arrays import finite_array, frozen
+from lenticulum_core.arrays import finite_array, frozen, identity
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.sites.noise import checked_covariance, checked_variances
 from lenticulum_core.spaces import Real
+
+_NUMBER = (float, int)
+_VECTOR = GaussianBelief.from_moments(np.zeros(1), np.ones((1, 1)), Real(1))
+_SCALAR = _VECTOR.on(Real())
 
 
 def Gaussian(
@@ -19,6 +25,10 @@ def Gaussian(
     The last axis of ``mean`` is the vector, and a bare number has dimension 1. A bare number for
     ``cov`` or ``var`` means that multiple of the identity.
     """
+    if (
+        bare := _bare(mean, cov if var is None else var if cov is None else None, _VECTOR)
+    ) is not None:
+        return bare
     centre = np.atleast_1d(finite_array(mean, "the mean"))
     space = Real(centre.shape[-1])
     if (cov is None) == (var is None):
@@ -32,7 +42,7 @@ def Gaussian(
         )
     else:
         given = checked_variances(*((cov, "cov") if var is None else (var, "var")))  # type: ignore[arg-type]
-        matrix = given[..., None] * np.eye(given.shape[-1] if given.ndim else space.dimension)
+        matrix = given[..., None] * identity(given.shape[-1] if given.ndim else space.dimension)
     if matrix.shape[-1] != space.dimension:
         raise ValueError(
             f"the mean has {space.dimension} coordinates, but its spread has {matrix.shape[-1]}"
@@ -42,6 +52,8 @@ def Gaussian(
 
 def Normal(mean: ArrayLike, var: ArrayLike) -> GaussianBelief:
     """A batch of scalar Gaussians: every axis of ``mean`` and ``var`` is a batch axis."""
+    if (bare := _bare(mean, var, _SCALAR)) is not None:
+        return bare
     centre, spread = finite_array(mean, "the mean"), checked_variances(var, "var")
     belief = GaussianBelief.from_moments(centre[..., None], spread[..., None, None], Real())
     return _checked_batch(belief)
@@ -51,6 +63,18 @@ def uninformative(dimension: int) -> GaussianBelief:
     """The flat Gaussian, whose eta and precision are zero."""
     space = Real(dimension)
     return GaussianBelief.from_natural(np.zeros(dimension), np.zeros((dimension,) * 2), space)
+
+
+def _bare(mean: object, var: object, pattern: GaussianBelief) -> GaussianBelief | None:
+    """From two valid plain numbers, at a cost that suits a loop; otherwise None."""
+    if not (isinstance(mean, _NUMBER) and isinstance(var, _NUMBER)):
+        return None
+    if not (math.isfinite(mean) and 0 <= var < math.inf):
+        return None
+    centre, spread = np.array(mean, float, ndmin=1), np.array(var, float, ndmin=2)
+    belief = GaussianBelief.from_moments(centre, spread, pattern.space)
+    belief.layout = pattern.layout
+    return belief
 
 
 def _checked_batch(belief: GaussianBelief) -> GaussianBelief:

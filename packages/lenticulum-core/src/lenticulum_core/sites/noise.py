@@ -8,14 +8,18 @@ from numpy.typing import ArrayLike
 from lenticulum_core.arrays import (
     ROUNDING,
     Array,
+    all_of,
+    any_of,
     diagonal,
     drop_rounding,
     finite_array,
     frozen,
+    identity,
     matvec,
     outer,
     subscript,
 )
+from lenticulum_core.threads import in_pieces
 
 # Inverting or accumulating a covariance leaves asymmetry and negative pivots well above rounding.
 SLACK = 1e-8
@@ -24,7 +28,7 @@ SLACK = 1e-8
 def checked_variances(value: ArrayLike, name: str) -> Array:
     """A copy of ``value``, which must be finite and not negative."""
     variances = finite_array(value, name)
-    if (variances < 0).any():
+    if any_of(variances < 0):
         bad = variances < 0
         raise ValueError(f"{name}{subscript(bad)} is {variances[bad][0]}; a variance must be >= 0")
     return variances
@@ -35,7 +39,7 @@ def checked_symmetric(value: ArrayLike, name: str) -> Array:
     matrix = finite_array(value, name)
     if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
         raise ValueError(f"{name} has shape {matrix.shape}; its last two axes must be a square")
-    if (matrix == matrix.mT).all():
+    if all_of(matrix == matrix.mT):
         return matrix
     scale = np.sqrt(np.abs(diagonal(matrix)))
     bad = np.abs(matrix - matrix.mT) > SLACK * np.maximum(outer(scale, scale), np.abs(matrix))
@@ -54,7 +58,7 @@ def checked_covariance(value: ArrayLike, name: str) -> Array:
 def mixed(mixing: Array, vector: Array, variances: Array) -> Array:
     """mixing · vector, as the targets of rows: a hard row that should equal 0 then does."""
     targets = matvec(mixing, vector)
-    if variances.all():
+    if all_of(variances):
         return targets
     return drop_rounding(targets, matvec(np.abs(mixing), np.abs(vector)) * (variances == 0))
 
@@ -67,31 +71,40 @@ def decorrelate(cov: Array, name: str | None = None) -> tuple[Array, Array]:
     """
     size = cov.shape[-1]
     variances = diagonal(cov)
-    if np.count_nonzero(cov) == np.count_nonzero(variances) and (variances >= 0).all():
-        return np.eye(size), variances
+    full = size > 1 and cov.size and cov.flat[1]  # spares a large batch the count
+    if not full and np.count_nonzero(cov) == np.count_nonzero(variances) and all_of(variances >= 0):
+        return identity(size), variances
     return _clearly_definite(cov) or _pivoted(cov, name)
 
 
 def _clearly_definite(cov: Array) -> tuple[Array, Array] | None:
-    """Cholesky's answer, unless a pivot is small enough to call the rank into question."""
-    try:
-        lower = np.linalg.cholesky(cov)
-    except np.linalg.LinAlgError:
+    """LDLᵀ in the given order, unless a pivot is small enough to call the rank into question."""
+    size = cov.shape[-1]
+    matrices = cov.reshape(-1, size, size)
+    mixing, variances = np.empty(matrices.shape), np.empty(matrices.shape[:2])
+
+    def factorise(piece: slice) -> None:
+        mixing[piece], variances[piece] = _bordered(matrices[piece])
+
+    in_pieces(factorise, len(matrices), size * size)
+    if not all_of(variances > 1e-4 * np.abs(diagonal(matrices))):
         return None
-    deviations = diagonal(lower)
-    variances = deviations**2
-    if (variances <= 1e-4 * diagonal(cov)).any():
-        return None
-    lower = lower / deviations[..., None, :]
-    if cov.ndim == 2:
-        return np.tril(np.linalg.inv(lower)), variances
-    mixing = np.zeros_like(lower)
-    for row in range(cov.shape[-1]):
-        mixing[..., row, :row] = -np.einsum(
-            "...k,...kj->...j", lower[..., row, :row], mixing[..., :row, :row]
-        )
-        mixing[..., row, row] = 1.0
-    return mixing, variances
+    return mixing.reshape(cov.shape), variances.reshape(cov.shape[:-1])
+
+
+def _bordered(matrices: Array) -> tuple[Array, Array]:
+    """Regress each coordinate on the ones before. The batch goes last, where numpy is quick."""
+    cov = np.ascontiguousarray(matrices.transpose(1, 2, 0))
+    mixing, variances = np.zeros(cov.shape), np.empty(cov.shape[1:])
+    with np.errstate(all="ignore"):
+        for row in range(len(cov)):
+            earlier = mixing[:row, :row]
+            shared = np.einsum("ijn,jn->in", earlier, cov[row, :row])
+            gains = shared / variances[:row]
+            variances[row] = cov[row, row] - np.einsum("in,in->n", gains, shared)
+            np.einsum("in,ijn->jn", -gains, earlier, out=mixing[row, :row])
+            mixing[row, row] = 1.0
+    return mixing.transpose(2, 0, 1), variances.T
 
 
 def _pivoted(cov: Array, name: str | None) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -11,11 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum_core import Belief, Factor, GaussianSite, Real, Space
-from lenticulum_core.arrays import Array, Shape, clean_product, finite_array, join
+from lenticulum_core.arrays import Array, Shape, any_of, clean_product, finite_array, identity, join
 from lenticulum_core.sites.noise import checked_symmetric, checked_variances, decorrelate, mixed
+from lenticulum_core.threads import in_pieces
 
 # Bare numbers stay Python floats, which makes a factor cheap enough to build in a loop.
 Parameter: TypeAlias = "float | Array"
+
+
+_NUMBER = (float, int)
 
 
 class _Parameters(NamedTuple):
@@ -24,7 +28,11 @@ class _Parameters(NamedTuple):
     offset: Parameter
     variances: Parameter
     mixing: Parameter
-    maps: tuple[Parameter, ...]
+    maps: Sequence[Parameter]
+
+    @classmethod
+    def named(cls, given: Sequence[Parameter]) -> _Parameters:
+        return cls(given[0], given[1], given[2], given[3:])
 
 
 class LinearGaussian(Factor):
@@ -50,15 +58,14 @@ class LinearGaussian(Factor):
         if (cov is None) == (var is None):
             raise TypeError("give either cov or var; var=0 makes the relation exact")
         mixing, variances = (1.0, _variances(var, "var")) if cov is None else _noise(cov)
-        checked = tuple([_number(matrix, "the map") for matrix in maps])
-        self._given = _Parameters(_number(offset, "offset"), variances, mixing, checked)
+        self._given = (_number(offset, "offset"), variances, mixing, *map(_number, maps))
         self.channels = _channels(len(maps))
-        shapes = [p.shape if type(p) is np.ndarray else () for p in (*self._given[:3], *checked)]
-        self.__dict__["layout"] = (type(self), *shapes)
+        self.layout = _layout(type(self), *[type(p) is float or p.shape for p in self._given])  # type: ignore[union-attr]
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         scalar = Real() in known.values()
-        given, (*inputs, output) = self._given, (known.get(name) for name in self.channels)
+        given = _Parameters.named(self._given)
+        *inputs, output = (known.get(name) for name in self.channels)
         shapes = [np.shape(matrix) for matrix in given.maps]
         heights = [
             *([output.dimension] if output else []),
@@ -81,15 +88,14 @@ class LinearGaussian(Factor):
         )
 
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
-        return self.replace(spaces=spaces, _site=_site(self._given, spaces, batch_ndim, 0))
+        return self.replace(
+            spaces=spaces, _site=_site(_Parameters.named(self._given), spaces, batch_ndim, 0)
+        )
 
     @classmethod
     def gather(cls, factors: Sequence[Self], spaces: tuple[Space, ...]) -> Self:
-        *columns, maps = zip(*(factor._given for factor in factors), strict=True)
-        offset, variances, mixing = map(np.array, columns)
-        given = _Parameters(
-            offset, variances, mixing, tuple(map(np.array, zip(*maps, strict=True)))
-        )
+        rows = [factor._given for factor in factors]
+        given = _Parameters.named([np.array([row[i] for row in rows]) for i in range(len(rows[0]))])
         return factors[0].replace(spaces=spaces, _site=_site(given, spaces, 1, 1))
 
     def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[GaussianSite] | None:
@@ -101,14 +107,20 @@ def _channels(inputs: int) -> tuple[str, ...]:
     return ("x", "y") if inputs == 1 else (*(f"x{i + 1}" for i in range(inputs)), "y")
 
 
-def _number(value: Any, name: str) -> Parameter:
-    if isinstance(value, float | int) and math.isfinite(value):
+@lru_cache(maxsize=256)
+def _layout(*parts: Hashable) -> Hashable:
+    """One object for all equal layouts, so that a loop leaves no garbage to collect."""
+    return parts
+
+
+def _number(value: Any, name: str = "the map") -> Parameter:
+    if isinstance(value, _NUMBER) and math.isfinite(value):
         return float(value)
     return finite_array(value, name)
 
 
 def _variances(value: Any, name: str) -> Parameter:
-    if isinstance(value, float | int) and 0 <= value < math.inf:
+    if isinstance(value, _NUMBER) and 0 <= value < math.inf:
         return float(value)
     return checked_variances(value, name)
 
@@ -146,18 +158,33 @@ def _site(
         for matrix, space in zip(given.maps, spaces, strict=False)
     ]
     offset = fit(given.offset, (height,), "offset")
-    correlated = np.ndim(given.mixing) > stacked
-    if correlated and np.shape(given.mixing)[-1] != height:
+    mixing = np.asarray(given.mixing)
+    if mixing.ndim > stacked and mixing.shape[-1] != height:
         raise ValueError(f"cov must be a {height}×{height} matrix; a diagonal is given as var=")
     variances = fit(given.variances, (height,), "var")
-    if correlated:
-        mixing = np.asarray(given.mixing)
-        parts = [*(-clean_product(mixing, block) for block in blocks), mixing]
-        offset = mixed(mixing, offset, variances) if offset.any() else offset
-    else:
-        parts = [*(-block for block in blocks), np.eye(height)]
     _require_equal_axes([b.shape[:-2] for b in blocks] + [offset.shape[:-1], variances.shape[:-1]])
-    return GaussianSite(join(parts, 2), offset, variances)
+    if mixing.ndim == stacked:
+        return GaussianSite(
+            join([*map(np.negative, blocks), identity(height)], 2), offset, variances
+        )
+    offset = mixed(mixing, offset, variances) if any_of(offset) else offset
+    return GaussianSite(_mixed_rows(mixing, blocks), offset, variances)
+
+
+def _mixed_rows(mixing: Array, blocks: list[Array]) -> Array:
+    """mixing · [−blocks | I]."""
+    maps = blocks[0] if len(blocks) == 1 else join(blocks, 2)
+    if mixing.ndim == 2 or mixing.shape[:-2] != maps.shape[:-2]:
+        return join([-clean_product(mixing, maps), mixing], 2)
+    width = maps.shape[-1]
+    rows = np.empty((*mixing.shape[:-1], width + mixing.shape[-1]))
+
+    def fill(part: slice) -> None:
+        np.negative(clean_product(mixing[part], maps[part]), out=rows[part, ..., :width])
+        rows[part, ..., width:] = mixing[part]
+
+    in_pieces(fill, len(mixing), mixing[0].size)
+    return rows
 
 
 def _with_event_axes(value: Array, event: Shape, name: str, batch_ndim: int, stacked: int) -> Array:
@@ -165,8 +192,11 @@ def _with_event_axes(value: Array, event: Shape, name: str, batch_ndim: int, sta
     if value.ndim == stacked:
         if len(event) == 2 and event[0] != event[1]:
             raise ValueError(f"a bare number cannot map {event[1]} coordinates to {event[0]}")
-        unit = np.eye(event[0]) if len(event) == 2 else np.ones(event)
-        return np.multiply.outer(value, unit)  # type: ignore[no-any-return]
+        if len(event) == 1:
+            return value[..., None].repeat(event[0], axis=-1)
+        return value[..., None, None] * identity(event[0])
+    if value.shape == event and not stacked:
+        return value
     endings = [event, tuple(n for n in event if n != 1), (1,) if math.prod(event) == 1 else event]
     batches = [
         value.shape[: value.ndim - len(ending)]

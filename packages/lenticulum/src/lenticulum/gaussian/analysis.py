@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from functools import cache
 
 import numpy as np
 
@@ -20,8 +21,10 @@ from lenticulum_core import TooLargeError
 
 _COPIES_OF_WIDEST = 8  # blocks as large as the widest front that may be alive at once
 _WORTH_A_THREAD = 30_000  # stored numbers
+_CORES = os.cpu_count() or 1
 
 
+@cache
 def default_memory() -> int:
     """Half of the machine's memory, in bytes; 8 GiB where the system does not tell."""
     if not hasattr(os, "sysconf"):
@@ -48,7 +51,7 @@ class Analysis:
             raise self._too_large(f"about {needed / 2**30:.3g} GiB")
         # One thread takes the fronts before ``cut``, another those from there to ``meeting``.
         self.cut = self.meeting = 0
-        if cut and self.stored >= _WORTH_A_THREAD and (os.cpu_count() or 1) > 1:
+        if cut and self.stored >= _WORTH_A_THREAD and _CORES > 1:
             self.cut, self.meeting = cut, int(fronts["parent"][cut - 1])
 
     def _find_tree(self, order: Order) -> Tree:

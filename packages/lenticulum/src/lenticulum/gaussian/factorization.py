@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from lenticulum.gaussian.kernels.lanes import LANES
 from lenticulum.gaussian.kernels.substitution import substitute
 from lenticulum_core import GaussianSite
 from lenticulum_core.arrays import EPSILON, LOG_TWO_PI, Array, Integers, Mask
+from lenticulum_core.threads import together
 
 _NOTHING = np.zeros(0)
 _MEAN_ACCURACY = 1e-9
@@ -82,22 +82,20 @@ class Factorization:
             _MEAN_ACCURACY / EPSILON,
         )
         joints = np.zeros(self.problem.joint_count) if self.problem.joints else None
-        doubts = []
 
-        def run(start: int, stop: int, bench: Bench) -> None:
+        def run(start: int, stop: int, bench: Bench) -> int:
             arguments = (self._terms, analysis.tree, self._stored, start, stop, bench)
-            doubts.append(find_moments(*arguments, results, joints))
+            return find_moments(*arguments, results, joints)
 
-        main = self._bench(0)
-        run(analysis.meeting, count, main)
+        main, *others = self._benches
+        any_doubt = run(analysis.meeting, count, main)
         if analysis.cut:
-            other = self._bench(0)
-            other.blocks[:] = main.blocks
-            _together(
+            others[0].blocks[:] = main.blocks
+            first, second = together(
                 lambda: run(0, analysis.cut, main),
-                lambda: run(analysis.cut, analysis.meeting, other),
+                lambda: run(analysis.cut, analysis.meeting, others[0]),
             )
-        any_doubt = doubts[0] | doubts[-1] | doubts[len(doubts) // 2]
+            any_doubt |= first | second
         joints = _NOTHING if joints is None else joints
         return Moments(results.means, results.covs, joints, results.doubts, any_doubt)
 
@@ -121,16 +119,15 @@ class Factorization:
         analysis, fronts = self.analysis, self.analysis.tree.fronts
         pairs = zip(self.problem.groups, self.sites, strict=True)
         rows = sum(group.size * site.rows.shape[-2] for group, site in pairs)
-        benches = [self._bench(rows)]
+        benches = self._benches = [self._bench(rows) for _ in range(2 if analysis.cut else 1)]
 
         def run(start: int, stop: int, bench: Bench, other: Array = _NOTHING) -> None:
             arguments = (self._terms, analysis.tree, numbers, self._stored, start, stop, bench)
             eliminate(*arguments, curvature, other)
 
         if analysis.cut and curvature is None:
-            benches.append(self._bench(rows))
             benches[1].blocks[LANES * int(fronts["place"][analysis.meeting]) :] = np.inf
-            _together(
+            together(
                 lambda: run(0, analysis.cut, benches[0]),
                 lambda: run(analysis.cut, analysis.meeting, benches[1]),
             )
@@ -146,7 +143,8 @@ class Factorization:
         counts[: tally.LEFTOVERS] = 0.0
         counts[tally.PRODUCT] = 1.0
         columns = np.empty(analysis.widest + 2 * max(self.problem.widths, default=0) + 32, np.int64)
-        return Bench(_aligned(analysis.workspace), _aligned(analysis.scratch), columns, counts)
+        memory = _aligned(analysis.workspace + analysis.scratch)
+        return Bench(memory[: analysis.workspace], memory[analysis.workspace :], columns, counts)
 
 
 def _aligned(size: int) -> Array:
@@ -154,23 +152,3 @@ def _aligned(size: int) -> Array:
     array = np.zeros(size + 24)
     skip = -array.__array_interface__["data"][0] % 64 // 8
     return array[skip : skip + size]
-
-
-def _together(here: Callable[[], None], there: Callable[[], None]) -> None:
-    """Run two jobs at once. A thread of its own, unlike a pool, is safe to fork around."""
-    failures: list[BaseException] = []
-
-    def guarded() -> None:
-        try:
-            there()
-        except BaseException as error:
-            failures.append(error)
-
-    thread = threading.Thread(target=guarded)
-    thread.start()
-    try:
-        here()
-    finally:
-        thread.join()
-    if failures:
-        raise failures[0]

@@ -9,7 +9,7 @@ import numpy as np
 
 from lenticulum.gaussian.kernels.peeling import peel
 from lenticulum.gaussian.problem import Problem
-from lenticulum_core.arrays import Integers, Mask
+from lenticulum_core.arrays import Integers, Mask, all_of
 from mycelium.variables import Ids, as_array, as_index
 
 
@@ -68,7 +68,7 @@ def _along_chains(problem: Problem, outputs_first: bool) -> Integers | None:
         own = linked[problem.unknowns.spans[spaces.pop()].nodes]
         for first, second in links:
             own[as_index(first if first[0] < second[0] else second)] = True
-        if linked[nodes[0] : nodes[-1] : abs(step)].all():
+        if all_of(linked[int(nodes[0]) : int(nodes[-1]) : abs(step)]):
             middle = len(nodes) // 2
             nodes[middle:] = nodes[middle:][::-1]
     return nodes

@@ -9,7 +9,7 @@ import numpy as np
 from lenticulum.gaussian.kernels.records import BATCH, CHANNEL, Terms
 from lenticulum.gaussian.unknowns import Unknowns
 from lenticulum_core import GaussianSite, TooLargeError
-from lenticulum_core.arrays import Array, matvec
+from lenticulum_core.arrays import Array, any_of, matvec
 from mycelium.model import Group
 
 _MOST_TERMS = 2**31 - 1
@@ -31,7 +31,7 @@ class Problem:
             [
                 c
                 for c, pair in enumerate(zip(*group[:2], strict=True))
-                if unknowns.sizes_at(*pair).any()
+                if any_of(unknowns.sizes_at(*pair))
             ]
             for group in groups
         ]
@@ -70,7 +70,7 @@ class Problem:
                 centre = self.unknowns.gather(group, self.origin_or_zero(origin))
                 quadratic = site.quadratic.about(centre)
                 scale, curvature_at = scale + quadratic.level, pooled(quadratic.homogeneous(), 2)[0]
-            log_scale += float(scale.sum()) * (1 if scale.ndim else group.size)
+            log_scale += float(scale.sum()) if scale.ndim else float(scale) * group.size
             numbers = (*pooled(site.rows, 2), *pooled(site.targets, 1), *pooled(site.variances, 1))
             joint_at = self.joints[index].start if index in self.joints else -1
             records.append((*outline, *site.rows.shape[-2:], *numbers, curvature_at, joint_at))
@@ -101,16 +101,19 @@ class Problem:
         channels: list[tuple[int, ...]] = []
         self._outlines: list[tuple[int, ...]] = []
         listed, terms, used = [np.zeros(0, dtype=np.int32)], 0, 0
-        for group in (self.groups[index] for index in self._turns):
+        first_link = 0
+        for index in self._turns:
+            group, live = self.groups[index], self.live_channels[index]
             self._outlines.append((terms, group.size, len(channels), len(group.ids)))
             terms += group.size
-            for space, ids in zip(group.spaces, group.ids, strict=True):
+            first_link = terms if len(live) < 2 else first_link
+            for channel, (space, ids) in enumerate(zip(group.spaces, group.ids, strict=True)):
                 span, width = self.unknowns.spans[space], space.dimension
                 first, base = span.nodes.start, span.coordinates.start - span.nodes.start * width
                 if isinstance(ids, range):
-                    channels.append((first + ids.start, ids.step, -1, width, base))
+                    channels.append((first + ids.start, ids.step, -1, width, base, channel in live))
                 else:
-                    channels.append((first, 0, used, width, base))
+                    channels.append((first, 0, used, width, base, channel in live))
                     listed.append(ids)  # type: ignore[arg-type]
                     used += len(ids)
         if max(terms, len(self.unknowns.sizes)) > _MOST_TERMS:
@@ -122,4 +125,5 @@ class Problem:
             np.concatenate(listed, dtype=np.int32),
             np.arange(len(self.groups), dtype=np.int32).repeat([o[1] for o in self._outlines]),
             self.unknowns.sizes,
+            first_link,
         )

@@ -15,7 +15,7 @@ from lenticulum.gaussian.ordering import find_order
 from lenticulum.gaussian.pivoted import Clusters
 from lenticulum.gaussian.problem import Problem
 from lenticulum_core import GaussianSite, ImproperBeliefError
-from lenticulum_core.arrays import Array, Integers
+from lenticulum_core.arrays import Array, Integers, all_of
 
 _LOOSE = LOOSE_MEAN | LOOSE_VARIANCE
 _MOST_DELAYED = 300  # coordinates, which all end up in one dense front
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 def analyse(problem: Problem, sites: Sequence[GaussianSite], max_memory: float) -> Analysis:
     """The symbolic work, under the order that is likeliest to be both fast and accurate."""
     pairs = zip(problem.live_channels, sites, strict=True)
-    noiseless = any(len(live) > 1 and not site.variances.all() for live, site in pairs)
+    noiseless = any(len(live) > 1 and not all_of(site.variances) for live, site in pairs)
     return Analysis(problem, find_order(problem, outputs_first=noiseless), max_memory)
 
 

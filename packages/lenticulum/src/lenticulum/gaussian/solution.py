@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 
 import numpy as np
 
@@ -19,7 +18,8 @@ from lenticulum_core import (
     Space,
     TooLargeError,
 )
-from lenticulum_core.arrays import Array, Integers, diagonal, join, outer
+from lenticulum_core.arrays import Array, Integers, all_of, diagonal, join, outer
+from lenticulum_core.batching import lazy
 from mycelium.model import Group, listing
 from mycelium.variables import Ids, as_index
 
@@ -39,7 +39,7 @@ class GaussianSolution:
         self._resolve = resolve
         self._flat: dict[int, Array] = {}
 
-    @cached_property
+    @lazy
     def point(self) -> Array:
         """The mean of every unknown coordinate, and the data of the others."""
         return np.where(self._unknowns.unknown, self._moments.means, self._unknowns.data)
@@ -97,11 +97,11 @@ class GaussianSolution:
             )
         return self._log_partition
 
-    @cached_property
+    @lazy
     def _complete(self) -> GaussianSolution:
         return self._resolve(None)
 
-    @cached_property
+    @lazy
     def _free(self) -> Integers:
         """One coordinate for each direction in which the posterior is flat."""
         if not self._factors.free_count:
@@ -113,7 +113,9 @@ class GaussianSolution:
     def _belief(self, group: Group, covs: Array) -> GaussianBelief:
         unknowns, moments = self._unknowns, self._moments
         space = group.spaces[0] if len(group.spaces) == 1 else Real(covs.shape[-1])
-        observed = not all(unknowns.sizes_at(*pair).all() for pair in zip(*group[:2], strict=True))
+        observed = not all(
+            all_of(unknowns.sizes_at(*pair)) for pair in zip(*group[:2], strict=True)
+        )
         means = unknowns.gather(group, self.point if observed else moments.means)
         if moments.fixed is not None:
             varies = unknowns.gather(group, 1.0 - moments.fixed)

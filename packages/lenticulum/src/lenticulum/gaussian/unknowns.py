@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from lenticulum.gaussian.kernels.records import SPAN
 from lenticulum_core import GaussianSite, Real, Space, TooLargeError
-from lenticulum_core.arrays import Array, Integers, Mask, join
+from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of, identity, join
+from lenticulum_core.batching import lazy
 from mycelium.model import Group, Model
 from mycelium.variables import Ids, as_array, as_index
 
@@ -84,7 +85,7 @@ class Unknowns:
         nodes: Integers = self.spans[space].nodes.start + as_array(ids)
         return nodes
 
-    @cached_property
+    @lazy
     def node_of(self) -> Integers:
         """The node of each coordinate."""
         parts = [
@@ -93,7 +94,7 @@ class Unknowns:
         ]
         return np.concatenate(parts)
 
-    @cached_property
+    @lazy
     def unknown(self) -> Mask:
         """Which coordinates belong to unknowns."""
         return self.sizes[self.node_of] > 0
@@ -128,12 +129,12 @@ class Unknowns:
         gappy = np.zeros(population.size, dtype=bool)
         for ids in population.watched:
             gappy[ids.start : ids.stop] = unknown[ids.start : ids.stop]
-        if gappy.any():
+        if any_of(gappy):
             dropped = self.dropped[space] = self._droppable(space, gappy, groups, fixed)
             unknown &= ~dropped
             gappy &= ~dropped
         np.multiply(unknown, np.uint16(space.dimension), out=sizes)
-        if space.dimension > 1 and gappy.any():
+        if space.dimension > 1 and any_of(gappy):
             elements = np.flatnonzero(gappy)
             elements = elements[~np.isnan(population.values[elements]).all(axis=1)]
             if len(elements):
@@ -156,17 +157,22 @@ class Unknowns:
                 continue
             index = as_index(group.ids[-1])
             chosen = leaves[index]
-            if site.rows.shape[-2] != width or not chosen.any() or np.isinf(site.variances).any():
+            if (
+                site.rows.shape[-2] != width
+                or not any_of(chosen)
+                or any_of(site.variances == np.inf)
+            ):
                 continue
             block = site.rows[..., -width:]
-            if not (block == np.eye(width)).all():
+            if not all_of(block == identity(width)):
                 # Correlated noise mixes the coordinates, so only whole readings can go.
-                chosen = chosen.copy()
-                chosen[chosen] = np.isnan(values[index][chosen]).all(axis=1)
+                chosen = reduce(np.logical_and, np.isnan(values[index]).T, chosen)
                 logs = np.linalg.slogdet(block if block.ndim == 2 else block[chosen])[1]
-                if not np.isfinite(logs).all():
+                if not all_of(np.isfinite(logs)):
                     continue
-                self.log_scale -= float(logs * chosen.sum() if block.ndim == 2 else logs.sum())
+                self.log_scale -= float(
+                    logs * np.count_nonzero(chosen) if block.ndim == 2 else logs.sum()
+                )
             dropped[index] |= chosen
         return dropped
 

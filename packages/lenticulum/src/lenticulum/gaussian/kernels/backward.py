@@ -21,6 +21,7 @@ from lenticulum.gaussian.kernels.lanes import (
     lanes,
     load,
     magnitude,
+    no_memset,
     store,
     times,
     times_plus,
@@ -31,11 +32,10 @@ from lenticulum.gaussian.kernels.records import (
     Records,
     Terms,
     Tree,
-    column_of,
     find_in_parent,
-    node_of,
     padded,
     span_of,
+    term_columns,
 )
 from lenticulum.gaussian.kernels.rotations import TARGET, VARIANCE
 from lenticulum_core.arrays import Array
@@ -156,7 +156,13 @@ def _spread(
 
 @step
 def _judge(
-    sides: Pointer, mean: float, variance: float, spread: float, size: float, jolt: float, results: Results
+    sides: Pointer,
+    mean: float,
+    variance: float,
+    spread: float,
+    size: float,
+    jolt: float,
+    results: Results,
 ) -> int:
     """Add this step's rounding to a coordinate's drifts, and say whether they are too large."""
     doubt = 0
@@ -176,25 +182,19 @@ def _report_joints(
 ) -> None:
     """Copy out the covariance of each term that asks for it."""
     stride = padded(np.int64(front.width)) + LANES
-    members, sizes = at(tree.members, front.members_at), at(terms.sizes, 0)
     for position in range(front.position, front.position + front.pivot_nodes):
-        term = tree.first_term[position]
+        term = np.int64(tree.first_term[position])
         while term >= 0:
             batch = terms.batches[terms.batch_of[term]]
-            element, width, term = term - batch.first_term, 0, tree.next_term[term]
-            if batch.joint_at < 0:
-                continue
-            for index in range(batch.first_channel, batch.first_channel + batch.arity):
-                node = node_of(terms, terms.channels[index], element)
-                column = column_of(members, sizes, node) if sizes[node] else -batch.width
-                for coordinate in range(terms.channels[index].width):
-                    columns[width] = column + coordinate
-                    width += 1
-            out = at(joints, batch.joint_at + element * width * width)
-            for i in range(width):
-                for j in range(width):
-                    if columns[i] >= 0 and columns[j] >= 0:
-                        out[i * width + j] = block[columns[i] * stride + columns[j]]
+            if batch.joint_at >= 0:
+                term_columns(terms, term, at(tree.members, front.members_at), columns)
+                width = batch.width
+                out = at(joints, batch.joint_at + (term - batch.first_term) * width * width)
+                for i in range(width):
+                    for j in range(width):
+                        if columns[i] >= 0 and columns[j] >= 0:
+                            out[i * width + j] = block[columns[i] * stride + columns[j]]
+            term = np.int64(tree.next_term[term])
 
 
 @kernel
@@ -226,6 +226,7 @@ def find_moments(
         deviations, extents, gains = at(signs, side), at(signs, 2 * side), at(signs, 3 * side)
         for lane in range(0, 3 * side, LANES):
             store(signs, lane, 0.0)
+            no_memset()
         for j in range(pivots, width):
             sides = at(block, j * stride + side)
             signs[j], deviations[j] = -1.0, sides[DEVIATION]

@@ -8,7 +8,7 @@ import numpy as np
 
 from lenticulum.gaussian.kernels.compiling import kernel, step
 from lenticulum.gaussian.kernels.curvature import absorb, add_term, clear_curvature, pass_curvature
-from lenticulum.gaussian.kernels.lanes import LANES, Pointer, at, load, store
+from lenticulum.gaussian.kernels.lanes import LANES, Pointer, at, load, no_memset, store, times_plus
 from lenticulum.gaussian.kernels.records import (
     Record,
     Terms,
@@ -17,6 +17,7 @@ from lenticulum.gaussian.kernels.records import (
     find_in_parent,
     node_of,
     padded,
+    term_columns,
 )
 from lenticulum.gaussian.kernels.rotations import (
     FREE,
@@ -50,6 +51,25 @@ class Bench(NamedTuple):
 
 
 @step
+def _zero(row: Pointer, first: int, stop: int) -> None:
+    lane = first & -LANES
+    while lane < stop:
+        store(row, lane, 0.0)
+        lane += LANES
+        no_memset()
+
+
+@step
+def _add_into(row: Pointer, entries: Pointer, count: int) -> None:
+    done = 0
+    while done + LANES <= count:
+        store(row, done, times_plus(1.0, load(entries, done), load(row, done)))
+        done += LANES
+    for offset in range(count & (LANES - 1)):
+        row[done + offset] += entries[done + offset]
+
+
+@step
 def _take_term(
     terms: Terms,
     numbers: Numbers,
@@ -62,35 +82,31 @@ def _take_term(
     """Spread each row of a term over the front's columns, and merge it."""
     batch = terms.batches[terms.batch_of[term]]
     element, sizes = term - batch.first_term, at(terms.sizes, 0)
-    row, columns = at(bench.spare, 0), at(bench.columns, 0)
-    sources = at(columns, batch.width + 1)
-    first, offset = width, 0
-    for index in range(batch.first_channel, batch.first_channel + batch.arity):
-        channel = terms.channels[index]
-        node = node_of(terms, channel, element)
-        column = -channel.width
+    row, starts = at(bench.spare, 0), at(bench.columns, 0)
+    first = width
+    for index in range(batch.arity):
+        node = node_of(terms, terms.channels[batch.first_channel + index], element)
+        starts[2 * index], starts[2 * index + 1] = -1, node
         if sizes[node]:
-            column = column_of(members, sizes, node)
-            first = min(first, column)
-        for coordinate in range(channel.width):
-            columns[offset] = column + coordinate
-            sources[offset] = channel.coordinate_base + node * channel.width + coordinate
-            offset += 1
+            starts[2 * index] = column_of(members, sizes, node)
+            first = min(first, starts[2 * index])
     entries = at(numbers.pool, batch.rows_at + element * batch.rows_step)
     targets = at(numbers.pool, batch.targets_at + element * batch.targets_step)
     variances = at(numbers.pool, batch.variances_at + element * batch.variances_step)
-    origin = at(numbers.origin, 0)
-    for index in range(batch.height):
-        for lane in range(first & -LANES, width, LANES):
-            store(row, lane, 0.0)
-        target, variance = targets[index], variances[index]
-        for offset in range(batch.width):
-            entry = entries[index * batch.width + offset]
-            if entry != 0:
-                if columns[offset] >= 0:
-                    row[columns[offset]] += entry
-                if columns[offset] < 0 or numbers.shifted:
-                    target -= entry * origin[sources[offset]]
+    for line in range(batch.height):
+        _zero(row, first, width)
+        target, variance = targets[line], variances[line]
+        for index in range(batch.arity):
+            channel = terms.channels[batch.first_channel + index]
+            column, size = starts[2 * index], channel.width
+            if column >= 0:
+                _add_into(at(row, column), entries, size)
+            if column < 0 or numbers.shifted:
+                origin = at(numbers.origin, channel.coordinate_base + starts[2 * index + 1] * size)
+                for offset in range(size):
+                    if entries[offset] != 0:
+                        target -= entries[offset] * origin[offset]
+            entries = at(entries, size)
         if target == target and variance < np.inf:  # a row that reads a gap says nothing
             merge_row(block, width, row, first, target, variance or HARD, at(bench.tally, 0))
 
@@ -130,8 +146,7 @@ def _pass_rows(
         pivot = at(outer, columns[column] * (outer_side + LANES))
         vacant = pivot[outer_side + VARIANCE] == np.inf
         row = pivot if vacant else at(bench.spare, 0)
-        for lane in range(columns[column] & -LANES, outer_side, LANES):
-            store(row, lane, 0.0)
+        _zero(row, columns[column], outer_side)
         row[columns[column]] = 1.0
         for later in range(column + 1, width):
             row[columns[later]] = source[later]
@@ -181,6 +196,7 @@ def eliminate(
                     if batch.curvature_at >= 0:
                         skip = (term - batch.first_term) * (batch.width + 1) ** 2
                         matrix = at(numbers.pool, batch.curvature_at + skip)
+                        term_columns(terms, term, members, columns)
                         add_term(at(curvature, place), width, matrix, batch.width, columns)
                 term = np.int64(tree.next_term[term])
         if curvature is not None:

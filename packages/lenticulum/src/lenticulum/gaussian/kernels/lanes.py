@@ -116,11 +116,12 @@ def magnitude(typing: Any, a: Any) -> Any:
 
 @_intrinsic
 def unless_cancelled(typing: Any, result: Any, term: Any, share: Any) -> Any:
-    """``result``, or exactly 0 where it is at most ``share`` of a term that went into it."""
+    """``result``, or exactly 0 where it is below about ``share`` of a term that went into it."""
 
     def emit(builder: Any, result: Any, term: Any, share: Any) -> Any:
-        bound = builder.fmul(_call(builder, "fabs", term), share)
-        noise = builder.fcmp_ordered("<=", _call(builder, "fabs", result), bound)
+        # Scaled so that ``share`` of the term is half its last digit: is the sum just the term?
+        scale = builder.fdiv(_VECTOR([2.0**-53] * LANES), share)
+        noise = builder.fcmp_ordered("==", _call(builder, "fmuladd", result, scale, term), term)
         return builder.select(noise, _VECTOR(None), result)
 
     return _lanewise(_LANES, (result, term, share), emit)
@@ -135,3 +136,14 @@ def total(typing: Any, a: Any) -> Any:
         return builder.fadd(builder.fadd(p, r), builder.fadd(q, s))
 
     return _lanewise(types.float64, (a,), emit)
+
+
+@_intrinsic
+def no_memset(typing: Any) -> Any:
+    """Keeps LLVM from turning a loop of a few stores into a library call, which is slower."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
+        return context.get_dummy_value()
+
+    return types.void(), generate

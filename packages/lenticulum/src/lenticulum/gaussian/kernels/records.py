@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenticulum.gaussian.kernels.compiling import step
-from lenticulum.gaussian.kernels.lanes import LANES, Pointer
+from lenticulum.gaussian.kernels.lanes import LANES, Pointer, at
 
 Records: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
@@ -30,8 +30,9 @@ BATCH = np.dtype(
     + _record("curvature_at joint_at")  # −1 for none
 )
 # A channel meets node first + listed[listed_at + i] or, if listed_at is −1, first + step · i.
-# That node's coordinates start at coordinate_base + node · width.
-CHANNEL = np.dtype(_record("first step listed_at width coordinate_base"))
+# That node's coordinates start at coordinate_base + node · width. ``live`` is 0 if it meets
+# no unknown at all.
+CHANNEL = np.dtype(_record("first step listed_at width coordinate_base live"))
 # The nodes of one space, which end at ``stop``, and where their results go.
 SPAN = np.dtype(_record("stop coordinate_base cov_base"))
 FRONT = np.dtype(
@@ -50,6 +51,7 @@ class Terms(NamedTuple):
     listed: NDArray[np.int32]
     batch_of: NDArray[np.int32]  # for each term
     sizes: NDArray[np.uint16]  # for each node; 0 if it is not an unknown
+    first_link: int  # the terms before this one meet one unknown at most
 
 
 class Tree(NamedTuple):
@@ -72,7 +74,7 @@ def node_of(terms: Terms, channel: Record, element: int) -> int:
     """The node that a channel of one term meets."""
     if channel.listed_at < 0:
         return channel.first + channel.step * element  # type: ignore[no-any-return]
-    return channel.first + terms.listed[channel.listed_at + element]  # type: ignore[no-any-return]
+    return channel.first + at(terms.listed, channel.listed_at)[element]  # type: ignore[no-any-return]
 
 
 @step
@@ -108,3 +110,15 @@ def find_in_parent(
         for coordinate in range(sizes[node]):
             columns[own + coordinate] = column + coordinate
         own += sizes[node]
+
+
+@step
+def term_columns(terms: Terms, term: int, members: Pointer, columns: Pointer) -> None:
+    """columns[j] = the front's column for the term's coordinate j; negative if that is known."""
+    batch, sizes, offset = terms.batches[terms.batch_of[term]], at(terms.sizes, 0), 0
+    for channel in terms.channels[batch.first_channel : batch.first_channel + batch.arity]:
+        node = node_of(terms, channel, term - batch.first_term)
+        column = column_of(members, sizes, node) if sizes[node] else -channel.width
+        for coordinate in range(channel.width):
+            columns[offset + coordinate] = column + coordinate
+        offset += channel.width

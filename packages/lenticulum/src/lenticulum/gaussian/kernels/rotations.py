@@ -58,6 +58,26 @@ def _rescaled(variance: float, factor: float) -> float:
 
 
 @step
+def _rotate(
+    pivot: Pointer,
+    row: Pointer,
+    start: int,
+    stop: int,
+    lead: float,
+    keep: float,
+    gain: float,
+    noise: float,
+) -> None:
+    lane = start
+    while lane < stop:
+        ours, theirs = load(row, lane), load(pivot, lane)
+        kept = times(keep, theirs)
+        store(row, lane, unless_cancelled(times_plus(-lead, theirs, ours), ours, noise))
+        store(pivot, lane, unless_cancelled(times_plus(gain, ours, kept), kept, noise))
+        lane += LANES
+
+
+@step
 def merge_row(
     block: Pointer,
     width: int,
@@ -89,21 +109,18 @@ def merge_row(
             scale_evidence(tally, lead * lead)
             return
         if variance > 0 and held > 0:
-            pull, noise = lead * held, ROUNDING
+            pull = lead * held
             combined = variance + lead * pull
             share = 1 / combined
             keep, gain = variance * share, pull * share
             held, variance = held * keep, combined
-        elif variance < 0 and (held > 0 or lead * lead * held < 4 * variance):
-            keep, gain, noise = 0.0, 1 / lead, HARD_ROUNDING  # the two change places
-            held, variance = _rescaled(variance, gain * gain), _rescaled(held, lead * lead)
+            _rotate(pivot, row, start, side, lead, keep, gain, ROUNDING)
         else:
-            keep, gain, noise = 1.0, 0.0, HARD_ROUNDING
-        for lane in range(start, side, LANES):
-            ours, theirs = load(row, lane), load(pivot, lane)
-            store(row, lane, unless_cancelled(times_plus(-lead, theirs, ours), ours, noise))
-            kept = times(keep, theirs)
-            store(pivot, lane, unless_cancelled(times_plus(gain, ours, kept), kept, ROUNDING))
+            keep, gain = 1.0, 0.0
+            if variance < 0 and (held > 0 or lead * lead * held < 4 * variance):
+                keep, gain = 0.0, 1 / lead  # the two change places
+                held, variance = _rescaled(variance, gain * gain), _rescaled(held, lead * lead)
+            _rotate(pivot, row, start, side, lead, keep, gain, HARD_ROUNDING)
         theirs = pivot[side + TARGET]
         pivot[side + TARGET], pivot[side + VARIANCE] = keep * theirs + gain * target, held
         target -= lead * theirs

@@ -15,14 +15,18 @@ OUT_OF_ROOM = -1
 @step
 def _file_terms(terms: Terms, tree: Tree, position: Pointer, root: int) -> None:
     """Hang each term on the first of its nodes to be eliminated, earlier terms in front."""
+    first_term = at(tree.first_term, 0)
     for index in range(len(terms.batches) - 1, -1, -1):
         batch = terms.batches[index]
+        links = at(tree.next_term, batch.first_term)  # for now, each term's owner
+        for element in range(batch.count):
+            links[element] = root
+        for channel in terms.channels[batch.first_channel : batch.first_channel + batch.arity]:
+            for element in range(batch.count if channel.live else 0):
+                links[element] = min(links[element], position[node_of(terms, channel, element)])
         for element in range(batch.count - 1, -1, -1):
-            owner = root
-            for channel in range(batch.first_channel, batch.first_channel + batch.arity):
-                owner = min(owner, position[node_of(terms, terms.channels[channel], element)])
-            tree.next_term[batch.first_term + element] = tree.first_term[owner]
-            tree.first_term[owner] = batch.first_term + element
+            owner = links[element]
+            links[element], first_term[owner] = first_term[owner], batch.first_term + element
 
 
 @step
@@ -44,72 +48,85 @@ def _sort(items: Pointer, count: int) -> None:
         items[index] = item
 
 
+@step
+def _reach(
+    terms: Terms,
+    tree: Tree,
+    here: int,
+    child: int,
+    position: Pointer,
+    seen: Pointer,
+    found: Pointer,
+) -> int:
+    """List the position ``here``, those that its terms meet, and those that its children pass on."""
+    size = _note(found, np.int64(0), seen, here, here)
+    term = tree.first_term[here]
+    while term >= 0:
+        if term >= terms.first_link:
+            batch = terms.batches[terms.batch_of[term]]
+            for channel in range(batch.first_channel, batch.first_channel + batch.arity):
+                node = node_of(terms, terms.channels[channel], term - batch.first_term)
+                size = _note(found, size, seen, np.int64(position[node]), here)
+        term = at(tree.next_term, 0)[term]
+    while child >= 0:
+        below = tree.fronts[child]
+        members = at(tree.members, below.members_at)
+        for member in range(below.pivot_nodes, below.member_count):
+            size = _note(found, size, seen, np.int64(position[members[member]]), here)
+        child = below.parent
+    _sort(found, size)
+    return size
+
+
 @kernel
 def find_fronts(
     terms: Terms, tree: Tree, order: Integers, positions: Integers, scratch: Integers, widest: int
 ) -> int:
     """Fill the tree and return the number of fronts, or OUT_OF_ROOM, or −width if too wide.
 
-    A node's front holds the nodes of its terms and what its children's fronts pass on. A node
-    that adds nothing to the front before it joins that front as one more pivot. Until a front
-    has a parent, that field links it to its elder sibling. ``scratch`` is 2 · (nodes + 1) of −1.
+    A node joins the front of its last child if that adds no column, or if the two still fit one
+    vector. Until a front has a parent, that field links it to its elder sibling. ``scratch`` is
+    2 · (nodes + 1) of −1.
     """
-    root, fronts = len(order), tree.fronts
-    position, members = at(positions, 0), at(tree.members, 0)
+    root, fronts, sizes = len(order), tree.fronts, at(terms.sizes, 0)
+    position, members, node_at = at(positions, 0), at(tree.members, 0), at(order, 0)
     seen, last_child = at(scratch, 0), at(scratch, root + 1)
     _file_terms(terms, tree, position, root)
     count, used = 0, 0
     for here in range(root + 1):
         if used + root - here > len(tree.members):
             return OUT_OF_ROOM
-        found, size = at(members, used), 0
         seen[root] = here  # the position of every node that is not an unknown
-        size = _note(found, size, seen, here, here)
-        term = tree.first_term[here]
-        while term >= 0:
-            batch = terms.batches[terms.batch_of[term]]
-            for channel in range(batch.first_channel, batch.first_channel + batch.arity):
-                node = node_of(terms, terms.channels[channel], term - batch.first_term)
-                size = _note(found, size, seen, np.int64(position[node]), here)
-            term = tree.next_term[term]
-        child = last_child[here]
-        while child >= 0:
-            below = fronts[child]
-            for member in range(below.pivot_nodes, below.member_count):
-                node = members[below.members_at + member]
-                size = _note(found, size, seen, np.int64(position[node]), here)
-            child = below.parent
-
-        child, front = last_child[here], fronts[max(count - 1, 0)]
+        child, found, width = np.int64(last_child[here]), at(members, used), 0
+        size = _reach(terms, tree, here, child, position, seen, found)
+        above = found[1] if size > 1 else root
+        for member in range(size):
+            width += sizes[node_at[found[member]]]
+        if width > widest:
+            return -max(width, 2)
+        front = fronts[max(count - 1, 0)]
         if (
             here < root
             and 0 <= child == count - 1
-            and size == front.member_count - front.pivot_nodes
+            and front.pivots + width <= max(front.width, LANES)
         ):
             child = front.parent
         else:
-            front = fronts[count]
-            front.members_at, front.member_count, front.position = used, size, here
-            front.pivot_nodes = front.pivots = front.width = 0
-            front.first_child = -1
-            _sort(found, size)
-            for member in range(size):
-                found[member] = order[found[member]]
-                front.width += terms.sizes[found[member]]
-            if front.width > widest:
-                return -max(front.width, 2)
-            count, used = count + 1, used + size
+            front, count = fronts[count], count + 1
+            front.members_at, front.position, front.first_child = used, here, -1
+            front.pivot_nodes = front.pivots = 0
+        used = front.members_at + front.pivot_nodes + size
+        for member in range(size):
+            members[used - size + member] = node_at[found[member]]
+        front.member_count, front.width = front.pivot_nodes + size, front.pivots + width
         while child >= 0:
             if front.first_child < 0 or child < front.first_child:
                 front.first_child = child
             fronts[child].parent, child = count - 1, fronts[child].parent
         front.parent = -1
         if here < root:
-            front.pivots += terms.sizes[order[here]]
+            front.pivots += sizes[node_at[here]]
             front.pivot_nodes += 1
-            above = root
-            if front.pivot_nodes < front.member_count:
-                above = position[members[front.members_at + front.pivot_nodes]]
             front.parent, last_child[above] = last_child[above], count - 1
     return count
 
