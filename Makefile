@@ -2,10 +2,12 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 RUN := $(UV) run --locked
+ALONE := $(UV) run --quiet --isolated --no-project
+wheel = --with build/wheels/$(1)-*.whl
 KERNELS := packages/lenticulum/src/lenticulum/gaussian/kernels
 READY := $(UV) .tools/kernels.stamp
 
-.PHONY: test demo bench lint format
+.PHONY: test demo bench layers lint format
 
 test: $(READY)
 	$(RUN) pytest $(ARGS)
@@ -14,7 +16,16 @@ demo: $(READY)
 	$(RUN) python docs/examples/co2.py build/co2.png
 
 bench: $(READY)
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN) python tests/benchmarks/run.py $(ARGS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE \
+		$(RUN) python tests/benchmarks/run.py $(ARGS)
+
+# Each layer, built as a wheel, must import with only the layers below it installed.
+layers: $(UV)
+	rm -rf build/wheels && $(UV) build --quiet --all-packages --wheel --out-dir build/wheels
+	$(ALONE) $(call wheel,lenticulum_core) python -c "import lenticulum_core"
+	$(ALONE) $(call wheel,lenticulum_core) $(call wheel,lenticulum_mycelium) python -c "import mycelium"
+	$(ALONE) $(call wheel,lenticulum_core) $(call wheel,lenticulum_mycelium) $(call wheel,lenticulum) \
+		python -c "import lenticulum"
 
 lint: $(UV)
 	$(RUN) ruff check .

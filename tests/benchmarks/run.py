@@ -79,7 +79,6 @@ def start_up():
         for _ in range(runs):
             start = time.perf_counter()
             environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
-            environment.pop("PYTHONDONTWRITEBYTECODE", None)
             subprocess.run([sys.executable, "-c", code], check=True, env=environment)
             times.append(time.perf_counter() - start)
         return np.median(times)

@@ -36,7 +36,7 @@ class Spec:
         return list(range(start, start + self.dims[variable]))
 
     def build(self, units=None):
-        """The graph and its variables, with each coordinate multiplied by its entry of ``units``."""
+        """The graph and its variables, each coordinate multiplied by its entry of ``units``."""
         units = np.ones(sum(self.dims)) if units is None else units
         unit = [units[self.columns(v)] for v in range(len(self.dims))]
         g = ln.FactorGraph()

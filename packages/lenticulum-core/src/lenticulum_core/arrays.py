@@ -24,7 +24,7 @@ LOG_TWO_PI = float(np.log(2 * np.pi))
 
 def any_of(mask: Any) -> bool:
     """``mask.any()``, without the overhead that dominates on small arrays."""
-    return np.count_nonzero(mask) > 0
+    return bool(np.count_nonzero(mask))
 
 
 def all_of(mask: Any) -> bool:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from operator import attrgetter
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,10 @@ class lazy(Generic[Value]):
 
     def __init__(self, func: Callable[[Any], Value]) -> None:
         self.func, self.attrname, self.__doc__ = func, func.__name__, func.__doc__
+
+    if TYPE_CHECKING:  # a constructor may set a value that it already knows
+
+        def __set__(self, instance: Any, value: Value) -> None: ...
 
     def __get__(self, instance: Any, owner: Any = None) -> Value:
         if instance is None:
@@ -81,7 +85,7 @@ class Batched:
         return shape
 
     @lazy
-    def layout(self) -> Hashable:
+    def layout(self) -> Any:
         """Equal for objects that differ only in batched numbers, and so can be stacked."""
         parts: list[Hashable] = [type(self)]
         for name, value in sorted(self._state().items()):

@@ -27,7 +27,8 @@ class Population(NamedTuple):
         if self.values is None:
             return np.zeros(self.size, dtype=bool)
         first, *others = (self.values == self.values).T  # numpy is slow along a short axis
-        return reduce(np.logical_and, others, first)
+        known: Mask = reduce(np.logical_and, others, first)
+        return known
 
     def declaration(self, element: int) -> Declaration:
         """The variable that an element belongs to."""

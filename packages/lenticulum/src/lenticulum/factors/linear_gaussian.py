@@ -60,7 +60,7 @@ class LinearGaussian(Factor):
         mixing, variances = (1.0, _variances(var, "var")) if cov is None else _noise(cov)
         self._given = (_number(offset, "offset"), variances, mixing, *map(_number, maps))
         self.channels = _channels(len(maps))
-        self.layout = _layout(type(self), *[type(p) is float or p.shape for p in self._given])  # type: ignore[union-attr]
+        self.layout = _layout(type(self), *[type(p) is float or p.shape for p in self._given])  # type: ignore[union-attr,arg-type]
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         scalar = Real() in known.values()
@@ -108,7 +108,7 @@ def _channels(inputs: int) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=256)
-def _layout(*parts: Hashable) -> Hashable:
+def _layout(*parts: Any) -> Hashable:
     """One object for all equal layouts, so that a loop leaves no garbage to collect."""
     return parts
 

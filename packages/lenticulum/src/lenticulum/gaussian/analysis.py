@@ -20,7 +20,7 @@ from lenticulum.gaussian.problem import Problem
 from lenticulum_core import TooLargeError
 
 _COPIES_OF_WIDEST = 8  # blocks as large as the widest front that may be alive at once
-_WORTH_A_THREAD = 30_000  # stored numbers
+_WORTH_A_THREAD = 25_000  # stored numbers
 _CORES = os.cpu_count() or 1
 
 
@@ -60,7 +60,7 @@ class Analysis:
         positions[order.nodes] = np.arange(count, dtype=np.int32)
         fronts = np.empty(count + 1, dtype=FRONT)
         widest = int(math.sqrt(min(self.max_memory, 2.0**37) / 8 / _COPIES_OF_WIDEST))
-        room = 16 * count + 16  # pages that are never touched cost nothing
+        room = (3 if order.nested else 16) * count + 16  # untouched pages cost nothing
         while True:
             tree = Tree(
                 fronts,

@@ -15,7 +15,7 @@ from lenticulum.gaussian.kernels.forward import Bench, Numbers, eliminate
 from lenticulum.gaussian.kernels.lanes import LANES
 from lenticulum.gaussian.kernels.substitution import substitute
 from lenticulum_core import GaussianSite
-from lenticulum_core.arrays import EPSILON, LOG_TWO_PI, Array, Integers, Mask
+from lenticulum_core.arrays import EPSILON, LOG_TWO_PI, Array, Integers, Mask, all_of
 from lenticulum_core.threads import together
 
 _NOTHING = np.zeros(0)
@@ -105,7 +105,7 @@ class Factorization:
         return values
 
     def conditional_variances(self) -> Array:
-        """That of each coordinate given the later ones: 0 if it is bound, infinite if it is free."""
+        """Each coordinate's, given the later ones: 0 if it is bound, infinite if it is free."""
         return self._substitute(np.zeros((self.unknowns.coordinate_count, 0)), 0.0)
 
     def _substitute(self, values: Array, rounding: float) -> Array:
@@ -118,7 +118,7 @@ class Factorization:
     def _eliminate(self, numbers: Numbers, curvature: Array | None) -> list[Array]:
         analysis, fronts = self.analysis, self.analysis.tree.fronts
         pairs = zip(self.problem.groups, self.sites, strict=True)
-        rows = sum(group.size * site.rows.shape[-2] for group, site in pairs)
+        rows = sum(g.size * site.rows.shape[-2] for g, site in pairs if not all_of(site.variances))
         benches = self._benches = [self._bench(rows) for _ in range(2 if analysis.cut else 1)]
 
         def run(start: int, stop: int, bench: Bench, other: Array = _NOTHING) -> None:

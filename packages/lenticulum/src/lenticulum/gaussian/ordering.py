@@ -9,6 +9,7 @@ import numpy as np
 
 from lenticulum.gaussian.kernels.peeling import peel
 from lenticulum.gaussian.problem import Problem
+from lenticulum_core import Space
 from lenticulum_core.arrays import Integers, Mask, all_of
 from mycelium.variables import Ids, as_array, as_index
 
@@ -42,7 +43,8 @@ def find_order(problem: Problem, *, outputs_first: bool, last: Sequence[int] = (
 def _along_chains(problem: Problem, outputs_first: bool) -> Integers | None:
     """The order if every link joins two elements of one space that are a fixed step apart."""
     links: list[tuple[Ids, Ids]] = []
-    spaces, steps = set(), set()
+    spaces: set[Space] = set()
+    steps: set[int] = set()
     for group, live in zip(problem.groups, problem.live_channels, strict=True):
         if len(live) > 2:
             return None
@@ -83,7 +85,7 @@ def _constant_step(first: Ids, second: Ids) -> int:
 
 
 def _by_minimum_degree(problem: Problem, chosen: Mask) -> Integers:
-    """SuperLU's multiple minimum degree, read off an incomplete factorisation that keeps nothing."""
+    """SuperLU's multiple minimum degree, from an incomplete factorisation that keeps nothing."""
     from scipy import sparse
     from scipy.sparse.linalg import spilu
 

@@ -60,7 +60,7 @@ class Clusters:
         return self._moments, float(upward[0].log_value(np.zeros(0))) + unknowns.log_scale
 
     def _message(self, site: GaussianSite, source: int, link: int, target: int) -> GaussianSite:
-        """From one cluster to another, over the coordinates that ``link`` shares with its parent."""
+        """From one cluster to another, on the coordinates that ``link`` shares with its parent."""
         shared = self._shared[link]
         message = site.marginal(np.searchsorted(self._columns[source], shared), strict=False)
         if source == target:
@@ -83,7 +83,6 @@ class Clusters:
     def _merge_fronts(self) -> None:
         tree, unknowns = self._factors.analysis.tree, self._unknowns
         starts = np.searchsorted(unknowns.node_of, np.arange(len(unknowns.sizes) + 1))
-        self._starts = starts
         self._home = np.zeros(unknowns.coordinate_count, dtype=int)
         self._parent, self._shared = [0], [np.zeros(0, dtype=int)]
         self._children: dict[int, list[int]] = defaultdict(list)
@@ -150,8 +149,8 @@ class Clusters:
     def _report(self, cluster: int, belief: GaussianSite) -> None:
         unknowns, columns, moments = self._unknowns, self._columns[cluster], self._moments
         mean, root = _moments(belief)
-        for node in np.unique(unknowns.node_of[columns[self._home[columns] == cluster]]):
-            own = np.searchsorted(columns, np.arange(self._starts[node], self._starts[node + 1]))
+        for node in set(unknowns.node_of[columns[self._home[columns] == cluster]].tolist()):
+            own = np.flatnonzero(unknowns.node_of[columns] == node)
             own_mean, own_root = mean[own], root[own]
             if node in self._doubted:
                 own_mean, own_root = _moments(belief.marginal(own, strict=False))

@@ -118,7 +118,7 @@ class Problem:
                     used += len(ids)
         if max(terms, len(self.unknowns.sizes)) > _MOST_TERMS:
             raise TooLargeError(f"a graph may have {_MOST_TERMS:,} factors and as many variables")
-        blank = (0,) * (len(BATCH) - 4)
+        blank = (0,) * (len(BATCH.names or ()) - 4)
         return Terms(
             np.array([outline + blank for outline in self._outlines], dtype=BATCH),
             np.array(channels, dtype=CHANNEL),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lenticulum.gaussian.kernels.compiling import kernel, step
+from lenticulum.gaussian.kernels.compiling import kernel, step, wide
 from lenticulum.gaussian.kernels.forward import Bench
 from lenticulum.gaussian.kernels.lanes import (
     LANES,
@@ -22,6 +22,7 @@ from lenticulum.gaussian.kernels.lanes import (
     load,
     magnitude,
     no_memset,
+    short_loops,
     store,
     times,
     times_plus,
@@ -66,6 +67,7 @@ def _mix_rows(
     out: Pointer, weights: Pointer, count: int, rows: Pointer, stride: int, start: int, stop: int
 ) -> None:
     """out[start:stop] = Σ weights[i] · rows[i, start:stop], in whole lanes."""
+    short_loops()
     lane = start
     while lane + 3 * LANES <= stop:
         a = b = c = lanes(0.0)
@@ -89,6 +91,7 @@ def _mix_rows(
 @step
 def _weigh(row: Pointer, sizes: Pointer, start: int, stop: int) -> float:
     """Σ |row| · sizes."""
+    short_loops()
     weight = lanes(0.0)
     for lane in range(start & -LANES, stop, LANES):
         weight = times_plus(magnitude(load(row, lane)), load(sizes, lane), weight)
@@ -100,7 +103,8 @@ def _inherit(
     block: Pointer, front: Record, outer: Pointer, outer_side: int, columns: Pointer
 ) -> None:
     """Copy the later coordinates' covariance and side values from the parent."""
-    side = padded(np.int64(front.width))
+    short_loops()
+    side = padded(wide(front.width))
     for i in range(front.pivots, front.width):
         row, source = at(block, i * (side + LANES)), at(outer, columns[i] * (outer_side + LANES))
         for j in range(front.pivots, front.width):
@@ -111,6 +115,7 @@ def _inherit(
 @step
 def _find_gains(gains: Pointer, kept: Pointer, pivots: int, side: int, signs: Pointer) -> None:
     """Solve the triangle for the pivots. ``signs`` is 0 on their columns and −1 on the others."""
+    short_loops()
     stride = side + LANES
     for i in range(pivots - 1, -1, -1):
         row, gain = at(kept, i * (side + 2)), at(gains, i * stride)
@@ -131,7 +136,8 @@ def _spread(
     block: Pointer, gains: Pointer, kept: Pointer, front: Record, products: Pointer
 ) -> None:
     """Fill the pivots' rows and columns of the block, all but the errors of this step."""
-    width, pivots = np.int64(front.width), np.int64(front.pivots)
+    short_loops()
+    width, pivots = wide(front.width), wide(front.pivots)
     side = padded(width)
     stride = side + LANES
     later = at(block, pivots * stride)
@@ -148,7 +154,7 @@ def _spread(
             block[j * stride + i] = row[j]
     for i in range(pivots):
         gain, rows = at(gains, i * stride + i), at(block, i * stride)
-        _mix_rows(at(products, i * side), gain, width - i, rows, stride, np.int64(0), i + 1)
+        _mix_rows(at(products, i * side), gain, width - i, rows, stride, wide(0), i + 1)
     for i in range(pivots):
         for j in range(i + 1):
             block[i * stride + j] = block[j * stride + i] = products[i * side + j]
@@ -181,9 +187,9 @@ def _report_joints(
     terms: Terms, tree: Tree, front: Record, block: Pointer, columns: Pointer, joints: Array
 ) -> None:
     """Copy out the covariance of each term that asks for it."""
-    stride = padded(np.int64(front.width)) + LANES
+    stride = padded(wide(front.width)) + LANES
     for position in range(front.position, front.position + front.pivot_nodes):
-        term = np.int64(tree.first_term[position])
+        term = wide(tree.first_term[position])
         while term >= 0:
             batch = terms.batches[terms.batch_of[term]]
             if batch.joint_at >= 0:
@@ -194,7 +200,7 @@ def _report_joints(
                     for j in range(width):
                         if columns[i] >= 0 and columns[j] >= 0:
                             out[i * width + j] = block[columns[i] * stride + columns[j]]
-            term = np.int64(tree.next_term[term])
+            term = wide(tree.next_term[term])
 
 
 @kernel
@@ -209,10 +215,11 @@ def find_moments(
     joints: Array | None,
 ) -> int:
     """Visit the fronts stop − 1 ... start, and return all the doubts raised, or-ed together."""
+    short_loops()
     sizes, columns, doubts = at(terms.sizes, 0), at(bench.columns, 0), 0
     for index in range(stop - 1, start - 1, -1):
         front = tree.fronts[index]
-        width, pivots = np.int64(front.width), np.int64(front.pivots)
+        width, pivots = wide(front.width), wide(front.pivots)
         side = padded(width)
         stride = side + LANES
         block, members = at(bench.blocks, front.place * LANES), at(tree.members, front.members_at)
@@ -220,7 +227,7 @@ def find_moments(
             parent = tree.fronts[front.parent]
             find_in_parent(front, members, at(tree.members, parent.members_at), sizes, columns)
             outer = at(bench.blocks, parent.place * LANES)
-            _inherit(block, front, outer, padded(np.int64(parent.width)), columns)
+            _inherit(block, front, outer, padded(wide(parent.width)), columns)
 
         kept, signs = at(stored, front.stored_at), at(bench.spare, 0)
         deviations, extents, gains = at(signs, side), at(signs, 2 * side), at(signs, 3 * side)
@@ -241,8 +248,8 @@ def find_moments(
 
         first = 0
         for member in range(front.pivot_nodes):
-            node = np.int64(members[member])
-            span, size = span_of(results.spans, node), np.int64(sizes[node])
+            node = wide(members[member])
+            span, size = span_of(results.spans, node), wide(sizes[node])
             where = span.coordinate_base + node * size - first
             cov = at(results.covs, span.cov_base + node * size * size)
             for i in range(first, first + size):
@@ -250,7 +257,9 @@ def find_moments(
                 spread = _weigh(at(gains, i * stride), deviations, pivots, side)
                 weight = abs(pivot[side + TARGET]) + _weigh(pivot, extents, i, side)
                 jolt = 1.0 if ((where + i) * 2654435761) ** 2 & 1 << 40 else -1.0
-                mean = row[side + MEAN] + (results.means[where + i] if results.shifted else 0.0)
+                mean = row[side + MEAN]
+                if results.shifted:
+                    mean += results.means[where + i]
                 doubt = _judge(at(row, side), mean, row[i], spread, weight, jolt, results)
                 if 0 < _NEARLY_FREE_RATIO * pivot[side + VARIANCE] < row[i]:
                     doubt |= NEARLY_FREE

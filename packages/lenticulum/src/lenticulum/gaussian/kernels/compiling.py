@@ -7,12 +7,16 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without numba's runtime there is no allocation and no reference counting in the loops.
 # "contract" allows fused multiply-adds only: full fastmath would discard NaN and infinity.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+
+# numba compiles a step again for each type of integer that it is given, so all get this one.
+wide = cast(Callable[[Any], int], np.int64)
 
 
 def kernel(function: Function) -> Function:

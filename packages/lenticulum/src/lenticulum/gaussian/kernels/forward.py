@@ -6,9 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenticulum.gaussian.kernels.compiling import kernel, step
+from lenticulum.gaussian.kernels.compiling import kernel, step, wide
 from lenticulum.gaussian.kernels.curvature import absorb, add_term, clear_curvature, pass_curvature
-from lenticulum.gaussian.kernels.lanes import LANES, Pointer, at, load, no_memset, store, times_plus
+from lenticulum.gaussian.kernels.lanes import (
+    LANES,
+    Pointer,
+    at,
+    load,
+    no_memset,
+    short_loops,
+    store,
+    times_plus,
+)
 from lenticulum.gaussian.kernels.records import (
     Record,
     Terms,
@@ -61,6 +70,7 @@ def _zero(row: Pointer, first: int, stop: int) -> None:
 
 @step
 def _add_into(row: Pointer, entries: Pointer, count: int) -> None:
+    short_loops()
     done = 0
     while done + LANES <= count:
         store(row, done, times_plus(1.0, load(entries, done), load(row, done)))
@@ -80,6 +90,7 @@ def _take_term(
     bench: Bench,
 ) -> None:
     """Spread each row of a term over the front's columns, and merge it."""
+    short_loops()
     batch = terms.batches[terms.batch_of[term]]
     element, sizes = term - batch.first_term, at(terms.sizes, 0)
     row, starts = at(bench.spare, 0), at(bench.columns, 0)
@@ -114,7 +125,8 @@ def _take_term(
 @step
 def _keep_pivots(block: Pointer, front: Record, stored: Pointer, tally: Pointer) -> None:
     """Store each pivot row with zeros up to its diagonal, followed by its target and variance."""
-    side = padded(np.int64(front.width))
+    short_loops()
+    side = padded(wide(front.width))
     for column in range(front.pivots):
         pivot, kept = at(block, column * (side + LANES)), at(stored, column * (side + 2))
         variance = pivot[side + VARIANCE]
@@ -137,6 +149,7 @@ def _pass_rows(
     block: Pointer, width: int, first: int, outer: Pointer, outer_width: int, bench: Bench
 ) -> None:
     """Give the rows from ``first`` on to another triangle, at ``bench.columns``."""
+    short_loops()
     side, outer_side, columns = padded(width), padded(outer_width), at(bench.columns, 0)
     for column in range(first, width):
         source = at(block, column * (side + LANES))
@@ -174,10 +187,11 @@ def eliminate(
     If ``other`` is not empty, it is the workspace of a thread that did some of the children of
     front ``start``. Curvature is compiled in only if there is a workspace for it.
     """
+    short_loops()
     sizes, columns, tally = at(terms.sizes, 0), at(bench.columns, 0), at(bench.tally, 0)
     for index in range(start, stop):
         front = tree.fronts[index]
-        width, place = np.int64(front.width), front.place * LANES
+        width, place = wide(front.width), front.place * LANES
         block, members = at(bench.blocks, place), at(tree.members, front.members_at)
         if front.first_child < 0:
             clear(block, width)
@@ -186,9 +200,9 @@ def eliminate(
         if index == start and len(other):
             for column in range(width):
                 columns[column] = column
-            _pass_rows(at(other, place), width, np.int64(0), block, width, bench)
+            _pass_rows(at(other, place), width, wide(0), block, width, bench)
         for position in range(front.position, front.position + max(front.pivot_nodes, 1)):
-            term = np.int64(tree.first_term[position])
+            term = wide(tree.first_term[position])
             while term >= 0:
                 _take_term(terms, numbers, term, members, block, width, bench)
                 if curvature is not None:
@@ -198,7 +212,7 @@ def eliminate(
                         matrix = at(numbers.pool, batch.curvature_at + skip)
                         term_columns(terms, term, members, columns)
                         add_term(at(curvature, place), width, matrix, batch.width, columns)
-                term = np.int64(tree.next_term[term])
+                term = wide(tree.next_term[term])
         if curvature is not None:
             for column in range(front.pivots):
                 absorb(block, at(curvature, place), width, column, at(bench.spare, 0), tally)
@@ -206,11 +220,11 @@ def eliminate(
         if front.parent < 0:
             continue
         parent = tree.fronts[front.parent]
-        outer_width, outer_place = np.int64(parent.width), parent.place * LANES
+        outer_width, outer_place = wide(parent.width), parent.place * LANES
         if parent.first_child == index:
             clear(at(bench.blocks, outer_place), outer_width)
         find_in_parent(front, members, at(tree.members, parent.members_at), sizes, columns)
-        pivots = np.int64(front.pivots)
+        pivots = wide(front.pivots)
         _pass_rows(block, width, pivots, at(bench.blocks, outer_place), outer_width, bench)
         if curvature is not None:
             outer = at(curvature, outer_place)

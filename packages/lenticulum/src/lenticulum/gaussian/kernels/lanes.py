@@ -147,3 +147,14 @@ def no_memset(typing: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(), generate
+
+
+@_intrinsic
+def short_loops(typing: Any) -> Any:
+    """Tells LLVM not to unroll or vectorise this function's loops, which mostly run a few times."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.function.attributes.add("optsize")
+        return context.get_dummy_value()
+
+    return types.void(), generate

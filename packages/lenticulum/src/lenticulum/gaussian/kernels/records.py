@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from lenticulum.gaussian.kernels.compiling import step
-from lenticulum.gaussian.kernels.lanes import LANES, Pointer, at
+from lenticulum.gaussian.kernels.compiling import step, wide
+from lenticulum.gaussian.kernels.lanes import LANES, Pointer, at, short_loops
 
 Records: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
@@ -101,7 +101,8 @@ def find_in_parent(
     child: Record, members: Pointer, outer: Pointer, sizes: Pointer, columns: Pointer
 ) -> None:
     """columns[j] = the parent's column for the child's column j, pivots aside."""
-    own, column, index = np.int64(child.pivots), 0, 0
+    short_loops()
+    own, column, index = wide(child.pivots), 0, 0
     for member in range(child.pivot_nodes, child.member_count):
         node = members[member]
         while outer[index] != node:

@@ -17,6 +17,7 @@ from lenticulum.gaussian.kernels.lanes import (
     Pointer,
     at,
     load,
+    short_loops,
     store,
     times,
     times_plus,
@@ -35,6 +36,7 @@ PRODUCT, LOGS, SQUARES, RESIDUALS, FREE, INDEFINITE, UNDERFLOW, REPEATS, LEFTOVE
 @step
 def clear(block: Pointer, width: int) -> None:
     """Forget everything."""
+    short_loops()
     side = padded(width)
     for column in range(width):
         block[column * (side + LANES) + side + VARIANCE] = np.inf
@@ -93,6 +95,7 @@ def merge_row(
     are again independent, by a map of determinant ±1. The row ends by filling an empty pivot or,
     with no coefficient left, as a residual.
     """
+    short_loops()
     side = padded(width)
     for column in range(first, width):
         lead = row[column]

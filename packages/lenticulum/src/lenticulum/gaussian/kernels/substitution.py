@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from lenticulum.gaussian.kernels.compiling import kernel
+from lenticulum.gaussian.kernels.compiling import kernel, wide
 from lenticulum.gaussian.kernels.lanes import at
 from lenticulum.gaussian.kernels.records import Records, Terms, Tree, padded, span_of
 from lenticulum.gaussian.kernels.rotations import VARIANCE
@@ -32,14 +30,14 @@ def substitute(
     for index in range(len(tree.fronts) - 1, -1, -1):
         front, column = tree.fronts[index], 0
         for member in range(front.members_at, front.members_at + front.member_count):
-            node = np.int64(tree.members[member])
-            size = np.int64(terms.sizes[node])
+            node = wide(tree.members[member])
+            size = wide(terms.sizes[node])
             for coordinate in range(size):
                 coordinates[column] = (
                     span_of(spans, node).coordinate_base + node * size + coordinate
                 )
                 column += 1
-        side = padded(np.int64(front.width))
+        side = padded(wide(front.width))
         for i in range(front.pivots - 1, -1, -1):
             row, out = (
                 at(stored, front.stored_at + i * (side + 2)),

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from lenticulum.gaussian.kernels.compiling import kernel, step
+from lenticulum.gaussian.kernels.compiling import kernel, step, wide
 from lenticulum.gaussian.kernels.lanes import LANES, Pointer, at
 from lenticulum.gaussian.kernels.records import Records, Terms, Tree, node_of, padded
 from lenticulum_core.arrays import Integers
@@ -58,21 +56,21 @@ def _reach(
     seen: Pointer,
     found: Pointer,
 ) -> int:
-    """List the position ``here``, those that its terms meet, and those that its children pass on."""
-    size = _note(found, np.int64(0), seen, here, here)
+    """List ``here``, the positions that its terms meet, and those that its children pass on."""
+    size = _note(found, wide(0), seen, here, here)
     term = tree.first_term[here]
     while term >= 0:
         if term >= terms.first_link:
             batch = terms.batches[terms.batch_of[term]]
             for channel in range(batch.first_channel, batch.first_channel + batch.arity):
                 node = node_of(terms, terms.channels[channel], term - batch.first_term)
-                size = _note(found, size, seen, np.int64(position[node]), here)
+                size = _note(found, size, seen, wide(position[node]), here)
         term = at(tree.next_term, 0)[term]
     while child >= 0:
         below = tree.fronts[child]
         members = at(tree.members, below.members_at)
         for member in range(below.pivot_nodes, below.member_count):
-            size = _note(found, size, seen, np.int64(position[members[member]]), here)
+            size = _note(found, size, seen, wide(position[members[member]]), here)
         child = below.parent
     _sort(found, size)
     return size
@@ -97,7 +95,7 @@ def find_fronts(
         if used + root - here > len(tree.members):
             return OUT_OF_ROOM
         seen[root] = here  # the position of every node that is not an unknown
-        child, found, width = np.int64(last_child[here]), at(members, used), 0
+        child, found, width = wide(last_child[here]), at(members, used), 0
         size = _reach(terms, tree, here, child, position, seen, found)
         above = found[1] if size > 1 else root
         for member in range(size):
@@ -173,13 +171,13 @@ def place_fronts(fronts: Records, floors: Integers) -> tuple[int, int, int, int]
     stored = 0
     for index in range(len(fronts)):
         fronts[index].stored_at = stored
-        stored += fronts[index].pivots * (padded(np.int64(fronts[index].width)) + 2)
+        stored += fronts[index].pivots * (padded(wide(fronts[index].width)) + 2)
     fronts[-1].place = floors[-1] = 0
     top, widest, cut, best = 1, 0, 0, 0
     for index in range(len(fronts) - 2, -1, -1):
         front = fronts[index]
-        parent, size = fronts[front.parent], _vectors(np.int64(front.width))
-        above = parent.place + _vectors(np.int64(parent.width))
+        parent, size = fronts[front.parent], _vectors(wide(front.width))
+        above = parent.place + _vectors(wide(parent.width))
         floor = floors[front.parent] if parent.first_child == index else above
         place = floor if floor + size <= parent.place else above
         front.place, floors[index] = place, floor
