@@ -4,7 +4,7 @@ UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 RUN := $(UV) run --locked
 ALONE := $(UV) run --quiet --isolated --no-project
 wheel = --with build/wheels/$(1)-*.whl
-KERNELS := packages/lenticulum/src/lenticulum/gaussian/kernels
+SOURCE := packages/lenticulum/src/lenticulum
 READY := $(UV) .tools/kernels.stamp
 
 .PHONY: test demo bench layers lint format
@@ -42,6 +42,6 @@ format: $(UV)
 	.tools/uv/bin/pip install --quiet --disable-pip-version-check uv
 
 # numba checks only the file that defines a kernel, not the files of the kernels that it calls.
-.tools/kernels.stamp: $(wildcard $(KERNELS)/*.py)
-	rm -f $(KERNELS)/__pycache__/*.nb[ic]
+.tools/kernels.stamp: $(wildcard $(SOURCE)/*/kernels/*.py $(SOURCE)/compiled/*.py)
+	rm -f $(SOURCE)/*/kernels/__pycache__/*.nb[ic]
 	mkdir -p .tools && touch $@

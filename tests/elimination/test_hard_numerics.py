@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse, stats
 
@@ -121,3 +122,43 @@ def test_too_large_an_elimination_is_refused():
         ln.infer(g)
     with pytest.raises(ln.TooLargeError):
         ln.infer(lattice(40, 0)[0], max_memory=1e5)
+
+
+@pytest.mark.parametrize(
+    ("ar", "ma", "steps"),
+    [([], [0.1], 500), ([0.5, 0.2], [0.4, 0.3], 3000), ([], [-0.4, *[0] * 10, -0.6, 0.24], 600)],
+)
+def test_long_arma_series_whose_variances_decay_past_the_smallest_float(ar, ma, steps):
+    data, shock = np.random.default_rng(0).normal(size=steps), np.array([1, *ma])
+    data[steps // 2 :: 37] = np.nan
+    step, noise = np.eye(len(shock), k=1), np.outer(shock, shock)
+    step[: len(ar), 0] = ar
+    start = linalg.solve_discrete_lyapunov(step, noise)
+    g, x = state_space(step, noise, np.eye(len(shock))[0], 0.0, data, start)
+    model = sm.tsa.SARIMAX(data, order=(len(ar), 0, len(ma)), tolerance=0)
+    post, reference = ln.infer(g), model.smooth([*ar, *ma, 1.0])
+    assert_allclose(post.log_evidence, reference.llf, rtol=1e-10)
+    assert_allclose(post[x].mean, reference.smoothed_state.T, atol=1e-8)
+    assert_allclose(post[x].cov, reference.smoothed_state_cov.T, atol=1e-8)
+
+
+def test_shifting_the_data_of_a_flat_start_shifts_only_the_position():
+    dt, data = 1e-3, np.round(np.random.default_rng(0).normal(size=2000) * 8) / 8
+    push, answers = np.array([dt * dt / 2, dt]), []
+    for shift in (0, 1e9):
+        g = ln.FactorGraph()
+        x, y = g.variable("x", ln.Real(2), 2000), g.variable("y", shape=2000)
+        g.add(ln.LinearGaussian([[1, dt], [0, 1]], cov=1e-6 * np.outer(push, push)), x[:-1], x[1:])
+        g.add(ln.Dot([1, 0], var=1), x, y)
+        g.observe(y, data + shift)
+        post = ln.infer(g)
+        answers.append([post.log_evidence, *post[x].mean[:, 1]])
+    assert_allclose(*answers, rtol=1e-7)
+
+
+def test_weights_of_a_regression_on_timestamps_still_predict():
+    design, g = np.column_stack([np.ones(1001), 1.7e9 + np.arange(1001)]), ln.FactorGraph()
+    w, y = g.variable("w", ln.Real(2)), g.variable("y", shape=1001)
+    g.add(ln.Dot(design, var=1), w, y)
+    g.observe(y, np.zeros(1001))
+    assert_allclose(ln.pushforward(design[500], ln.infer(g)[w]).var, 1 / 1001, rtol=1e-6)

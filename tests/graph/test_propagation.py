@@ -83,4 +83,25 @@ def test_a_missing_rule_names_the_variable():
     x = g.variable("x", shape=3)
     g.add(ln.Prior(ln.SampleBelief([0, 1])), x[[0, 1, 2, 1]])
     with pytest.raises(ln.NoRuleError, match=r"at x\[1\].*project"):
-        ln.infer(g)
+        ln.infer(g, schedule=ln.TreeSchedule())
+
+
+def test_samples_that_would_collapse_along_a_chain_are_projected_instead():
+    g = ln.FactorGraph()
+    x = g.variable("x", shape=60)
+    g.add(ln.Prior(ln.SampleBelief(np.random.default_rng(0).normal(size=1000))), x[0])
+    g.add(ln.LinearGaussian(1, var=1), x[:-1], x[1:])
+    g.add(ln.Prior(ln.Gaussian(0, 1)), x)
+    assert_allclose(ln.infer(g)[x[-1]].var, (5**0.5 - 1) / 2)
+    with pytest.raises(ln.ConvergenceError, match="collapsed"):
+        ln.infer(g, schedule=ln.TreeSchedule())
+
+
+def test_two_sample_priors_meet_in_a_reading_of_their_sum():
+    g = ln.FactorGraph()
+    x, z = g.variable("x", shape=2), g.variable("z")
+    draws = np.random.default_rng(0).normal(size=(2, 20_000))
+    g.add(ln.Prior(ln.SampleBelief(draws, space=ln.Real())), x)
+    g.add(ln.LinearGaussian(1, 1, var=1), *x, z)
+    g.observe(z, 1.5)
+    assert_allclose([ln.infer(g)[x].mean, ln.infer(g)[x].var], [[0.5] * 2, [2 / 3] * 2], atol=0.03)

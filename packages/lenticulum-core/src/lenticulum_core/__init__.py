@@ -1,12 +1,14 @@
 """Beliefs, their algebra, and the contract that factors keep. It knows no graph."""
 
 from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.categorical import BernoulliBelief, CategoricalBelief
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.normal import Gaussian, Normal, uninformative
 from lenticulum_core.beliefs.sample import SampleBelief
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.conformance import ConformanceError, check_factor
+from lenticulum_core.discrete import Discrete
 from lenticulum_core.distance import belief_distance
 from lenticulum_core.errors import (
     ContradictionError,
@@ -23,6 +25,7 @@ from lenticulum_core.products import combine, divide, log_overlap
 from lenticulum_core.reads import Reads
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
+from lenticulum_core.sites.table import GateSite, TableSite
 from lenticulum_core.spaces import Real, Space
 from lenticulum_core.verbs import (
     belief_cov,
@@ -42,12 +45,16 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Belief",
+    "BernoulliBelief",
+    "CategoricalBelief",
     "ConformanceError",
     "ContradictionError",
     "ConvergenceError",
     "DiracBelief",
+    "Discrete",
     "Factor",
     "FormatError",
+    "GateSite",
     "Gaussian",
     "GaussianBelief",
     "GaussianSite",
@@ -61,6 +68,7 @@ __all__ = [
     "SampleBelief",
     "Site",
     "Space",
+    "TableSite",
     "TooLargeError",
     "TrivialBelief",
     "belief_cov",

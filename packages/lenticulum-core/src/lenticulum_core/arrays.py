@@ -42,6 +42,8 @@ def real_array(value: ArrayLike, name: str) -> Array:
     """A private float copy of ``value``, in which masked entries are NaN."""
     if type(value) is not np.ndarray and hasattr(value, "mask") and hasattr(value, "filled"):
         value = np.ma.filled(np.ma.asarray(value).astype(float), np.nan)
+    if hasattr(value, "columns") and hasattr(value, "isna"):  # a data frame, which may hold NA
+        value = value.astype("Float64").to_numpy(float, na_value=np.nan)  # type: ignore[union-attr]
     try:
         given = np.asarray(value)
         if given.dtype.kind in "biufO":
@@ -58,6 +60,21 @@ def finite_array(value: ArrayLike, name: str) -> Array:
         bad = ~np.isfinite(array)
         raise ValueError(f"{name}{subscript(bad)} is {array[bad][0]}; it must be finite")
     return frozen(array)
+
+
+def log_array(value: ArrayLike, name: str) -> Array:
+    """Like :func:`finite_array`, but −inf is allowed, as the logarithm of zero."""
+    array = real_array(value, name)
+    if array.size and not array.max() < np.inf:
+        bad = ~(array < np.inf)
+        raise ValueError(f"{name}{subscript(bad)} is {array[bad][0]}; it must be finite or -inf")
+    return frozen(array)
+
+
+def log(values: Array) -> Array:
+    """The logarithm, with −inf at zero and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(values)
 
 
 def frozen(array: Array) -> Array:

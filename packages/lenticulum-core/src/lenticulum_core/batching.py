@@ -112,14 +112,14 @@ class Batched:
         old = self.batch_shape
         if old == shape:
             return self
-        return self.broadcast_to(old)._map_all(lambda a: a.reshape(shape + a.shape[len(old) :]))
+        return self.with_arrays(
+            _spread(array, ndim, old).reshape(shape + array.shape[array.ndim - ndim :])
+            for array, ndim in self.arrays()
+        )
 
     def take(self, index: Any) -> Self:
         """The elements at ``index`` of the first batch axis. Shared arrays stay shared."""
         return self._map_batch(lambda a: a[index], self.batch_shape) if self.batch_shape else self
-
-    def _map_all(self, change: Callable[[Array], Array]) -> Self:
-        return self.with_arrays(change(array) for array, _ in self.arrays())
 
     def _map_batch(self, change: Callable[[Array], Array], shape: Shape) -> Self:
         return self.with_arrays(

@@ -7,6 +7,7 @@ The relation is stated a second time, as a plain function, and integrated on a g
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,8 +16,10 @@ from numpy.typing import ArrayLike
 
 from lenticulum_core.arrays import Array, diagonal, log_sum_exp, outer
 from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.categorical import CategoricalBelief
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.distance import belief_distance
 from lenticulum_core.factor import Factor
 from lenticulum_core.products import combine
 from lenticulum_core.reads import Reads
@@ -48,7 +51,7 @@ def check_factor(
 ) -> None:
     """Raise ConformanceError unless an unbatched factor agrees with its definition.
 
-    ``incoming`` has a proper Gaussian or a point mass for every channel. The definition is either
+    ``incoming`` has a proper Gaussian, a table or a point mass for every channel. The definition is either
     ``log_density(*channels)`` or, for a hard factor, ``function(*inputs)`` giving the last channel;
     both are vectorised over a leading axis. The checks, to ``tol`` standard deviations or nats:
 
@@ -65,7 +68,7 @@ def check_factor(
     bound, cavities = factor.bind_to(incoming)
     inputs = cavities if function is None else cavities[:-1]
     grid = _grid(inputs)
-    values = [belief.space.unpack(p) for belief, p in zip(inputs, grid.points, strict=True)]
+    values = [belief.space.decode(p) for belief, p in zip(inputs, grid.points, strict=True)]
     if function is not None:
         output = np.asarray(function(*values), dtype=float).reshape(len(grid.log_weights), -1)
         logs = cavities[-1].log_density(output)
@@ -80,26 +83,36 @@ def check_factor(
 
 
 def _grid(beliefs: Sequence[Belief]) -> _Grid:
-    """The product of Gauss–Hermite rules, as fine as the budget allows."""
-    varying = sum(b.space.dimension for b in beliefs if not isinstance(b, DiracBelief))
-    if varying > _MOST_COORDINATES:
+    """Every state, times Gauss–Hermite rules as fine as the budget allows."""
+    varying = sum(b.space.dimension for b in beliefs if isinstance(b, GaussianBelief))
+    states = math.prod(b.space.size for b in beliefs if isinstance(b, CategoricalBelief))
+    if varying > _MOST_COORDINATES or states > _GRID_POINTS:
         raise ValueError(
-            f"brute force handles {_MOST_COORDINATES} coordinates, not {varying}; "
+            f"brute force handles {_MOST_COORDINATES} real coordinates and {_GRID_POINTS:,} states; "
             "use a smaller instance, or point masses on some channels"
         )
-    order = min(200, int(_GRID_POINTS ** (1 / max(varying, 1))))
-    nodes, weights = np.polynomial.hermite_e.hermegauss(order)  # type: ignore[no-untyped-call,unused-ignore]
-    index = np.indices((order,) * varying).reshape(varying, order**varying).T
-    noise, points = nodes[index], []
-    for belief in beliefs:
-        if isinstance(belief, DiracBelief):
-            points.append(np.tile(belief.point, (len(index), 1)))
-        elif isinstance(belief, GaussianBelief) and not belief.batch_shape:
-            own, noise = np.split(noise, [belief.space.dimension], axis=1)
-            points.append(belief.moments()[0] + own @ belief.root().T)
-        else:
-            raise ValueError(f"brute force needs single Gaussians or point masses, not {belief!r}")
-    return _Grid(points, np.log(weights / weights.sum())[index].sum(axis=1))
+    order = min(200, max(2, int((_GRID_POINTS / states) ** (1 / max(varying, 1)))))
+    rules = [_rule(belief, order) for belief in beliefs]
+    index = np.indices([len(logs) for _, logs in rules]).reshape(len(rules), -1)
+    points = [own[chosen] for (own, _), chosen in zip(rules, index, strict=True)]
+    logs = [own[chosen] for (_, own), chosen in zip(rules, index, strict=True)]
+    return _Grid(points, np.sum(logs, axis=0))
+
+
+def _rule(belief: Belief, order: int) -> tuple[Array, Array]:
+    """Points (n, coordinates) and log-weights that integrate against one belief."""
+    if belief.batch_shape:
+        raise ValueError(f"brute force needs single beliefs, not {belief!r}")
+    if isinstance(belief, DiracBelief):
+        return belief.point[None], np.zeros(1)
+    if isinstance(belief, CategoricalBelief):
+        return np.arange(float(belief.space.size))[:, None], belief.log_table()
+    if not isinstance(belief, GaussianBelief):
+        raise ValueError(f"brute force needs Gaussians, tables or point masses, not {belief!r}")
+    nodes, weights = np.polynomial.hermite_e.hermegauss(order)
+    index = np.indices((order,) * belief.space.dimension).reshape(belief.space.dimension, -1).T
+    logs = np.log(weights / weights.sum())[index].sum(axis=1)
+    return belief.moments()[0] + nodes[index] @ belief.root().T, logs
 
 
 def _moments(points: Array, weights: Array) -> tuple[Array, Array]:
@@ -114,8 +127,13 @@ def _check_tilted(factor: Factor, cavities: Sequence[Belief], grid: _Grid, tol: 
     for target, channel in enumerate(factor.channels):
         if isinstance(cavities[target], DiracBelief):
             continue
+        belief = combine(factor.send(target, cavities, rng), cavities[target])
+        if isinstance(belief, CategoricalBelief):
+            probs = np.bincount(grid.points[target][:, 0].astype(int), weights, belief.space.size)
+            _compare(f"the marginal of {channel}", factor, belief.probs, probs, tol)
+            continue
         mean, cov = _moments(grid.points[target], weights)
-        got = combine(factor.send(target, cavities, rng), cavities[target]).moments()
+        got = belief.moments()
         std = np.sqrt(np.where(diagonal(cov) > 0, diagonal(cov), 1.0))
         _compare(f"the mean of {channel}", factor, got[0], mean, tol * std)
         _compare(f"the covariance of {channel}", factor, got[1], cov, tol * outer(std, std))
@@ -151,15 +169,15 @@ def _check_variational(factor: Factor, grid: _Grid, logs: Array, tol: float) -> 
 
 def _check_batching(factor: Factor, cavities: Sequence[Belief], tol: float) -> None:
     rng = np.random.default_rng(0)
+    cavities = [cavity.temper(1.0) for cavity in cavities]  # so that both have one layout
     sharper = [cavity.temper(2.0) for cavity in cavities]
     both = [_stacked(a, b) for a, b in zip(cavities, sharper, strict=True)]
     for target, channel in enumerate(factor.channels):
         batched = combine(factor.send(target, both, rng), both[target])
         for index, single in enumerate([cavities, sharper]):
             alone = combine(factor.send(target, single, rng), single[target])
-            for got, wanted in zip(batched[index].moments(), alone.moments(), strict=True):
-                limit = tol * np.abs(wanted).max()
-                _compare(f"a batched message to {channel}", factor, got, wanted, limit + 1e-12)
+            distance = belief_distance(batched[index], alone)
+            _compare(f"the error of a batched message to {channel}", factor, distance, 0.0, tol)
 
 
 def _stacked(first: Belief, second: Belief) -> Belief:

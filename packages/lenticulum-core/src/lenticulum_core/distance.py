@@ -6,6 +6,7 @@ import numpy as np
 
 from lenticulum_core.arrays import EPSILON, ROUNDING, Array, diagonal, outer
 from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.categorical import CategoricalBelief
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.normal import uninformative
@@ -55,6 +56,16 @@ def _between_samples(a: SampleBelief, b: SampleBelief) -> Array:
         return _unknown(a, b)
     moved = (a.points != b.points).any(axis=(-1, -2))
     return np.where(moved, np.inf, np.abs(a.weights - b.weights).sum(axis=-1) / 2)[()]
+
+
+@belief_distance.register(CategoricalBelief, Belief)
+def _between_tables(a: CategoricalBelief, b: Belief) -> Array:
+    """Total variation."""
+    if not isinstance(b, TrivialBelief) and not a.space.suits(b.space):
+        return _unknown(a, b)
+    other = 1 / a.space.size if isinstance(b, TrivialBelief) else np.exp(b.log_table())
+    variation: Array = np.abs(np.exp(a.log_table()) - other).sum(axis=-1) / 2
+    return variation
 
 
 @belief_distance.register(GaussianBelief, GaussianBelief)

@@ -7,11 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from lenticulum_core import site_messages
+from lenticulum_core import site_messages, table_messages
 from lenticulum_core.arrays import Array, Seed
 from lenticulum_core.batching import Batched, stack
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.trivial import TrivialBelief
+from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import NoRuleError
 from lenticulum_core.reads import Reads
 from lenticulum_core.sites.base import Site
@@ -68,6 +69,10 @@ class Factor(Batched):
         bound, cavities = self.bind_to(incoming)
         return bound.integrate(cavities, np.random.default_rng(rng))[()]
 
+    def with_arity(self, arity: int) -> Self:
+        """A copy with this many channels, for a relation that takes any number; else itself."""
+        return self
+
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         """The space of each channel, outside a graph. By default, that of the known ones."""
         if not known:
@@ -103,10 +108,14 @@ class Factor(Batched):
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
         """The message to channel number ``target``, given a cavity for every channel."""
+        if all(isinstance(space, Discrete) for space in self.spaces):
+            return table_messages.send(self, target, cavities)
         return site_messages.send(self, target, cavities, rng)
 
     def integrate(self, cavities: Sequence[Belief], rng: np.random.Generator) -> Array:
         """log ∫ factor · Π cavities: the local log-partition."""
+        if all(isinstance(space, Discrete) for space in self.spaces):
+            return table_messages.integrate(self, cavities)
         return site_messages.integrate(self, cavities, rng)
 
     def bind_to(self, incoming: Mapping[str, Belief]) -> tuple[Self, list[Belief]]:

@@ -11,10 +11,12 @@ from lenticulum_core.arrays import Array
 from lenticulum_core.batching import stack
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.trivial import TrivialBelief
+from lenticulum_core.discrete import Discrete
 from lenticulum_core.factor import Factor
 from lenticulum_core.products import log_overlap
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
+from lenticulum_core.sites.table import TableSite
 from lenticulum_core.spaces import Real, Space
 
 
@@ -43,6 +45,8 @@ class Prior(Factor):
     def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[Site] | None:
         if isinstance(self.belief, TrivialBelief) and isinstance(self.spaces[0], Real):
             return [GaussianSite.flat(self.spaces[0].dimension)]
+        if isinstance(space := self.spaces[0], Discrete) and isinstance(self.belief, TrivialBelief):
+            return [TableSite(np.ones(space.size), space.shape, logarithmic=False)]
         site = self.belief.site()
         return None if site is None else [site]
 

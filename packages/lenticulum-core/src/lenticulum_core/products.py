@@ -9,10 +9,12 @@ import numpy as np
 
 from lenticulum_core.arrays import Array, Shape, log_sum_exp, subscript
 from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.categorical import CategoricalBelief
 from lenticulum_core.beliefs.dirac import DiracBelief, require_same, same
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.sample import SampleBelief
 from lenticulum_core.beliefs.trivial import TrivialBelief
+from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import ContradictionError, NoRuleError
 from lenticulum_core.rules import PairOperation
 from lenticulum_core.spaces import common_space
@@ -138,7 +140,8 @@ def _gaussian_overlap(a: GaussianBelief, b: GaussianBelief) -> Array:
 def _point_overlap(point: DiracBelief, other: Belief) -> Array:
     joint_batch(point, other)
     if isinstance(other, DiracBelief):
-        return np.where(same(point.point, other.point), np.inf, -np.inf)[()]
+        height = 0.0 if isinstance(point.space, Discrete) else np.inf
+        return np.where(same(point.point, other.point), height, -np.inf)[()]
     return other.log_density(point.point)
 
 
@@ -153,3 +156,22 @@ def _point_gaussian_overlap(point: DiracBelief, other: GaussianBelief) -> Array:
 def _sample_overlap(samples: SampleBelief, other: Belief) -> Array:
     points, log_weights = samples.particles(len(joint_batch(samples, other)))
     return log_sum_exp(np.moveaxis(log_weights + other.log_density(points), 0, -1))
+
+
+@combine.register(CategoricalBelief, CategoricalBelief)
+def _pool_tables(a: CategoricalBelief, b: CategoricalBelief) -> Belief:
+    joint_batch(a, b)
+    return CategoricalBelief.proportional(a.log_table() + b.log_table(), a.space).on(
+        common_space(a.space, b.space)
+    )
+
+
+@divide.register(Belief, CategoricalBelief)
+def _divide_by_table(a: Belief, b: CategoricalBelief) -> Belief:
+    return combine(a, b.temper(-1))
+
+
+@log_overlap.register(CategoricalBelief, CategoricalBelief)
+def _table_overlap(a: Belief, b: Belief) -> Array:
+    joint_batch(a, b)
+    return log_sum_exp(a.log_table() + b.log_table())

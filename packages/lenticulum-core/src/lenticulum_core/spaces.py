@@ -48,6 +48,10 @@ class Space(ABC):
         """(..., coordinates) in users' shape."""
         return vectors if self.event_shape else vectors[..., 0][()]
 
+    def decode(self, points: Array) -> Any:
+        """Values as users wrote them: the inverse of :meth:`encode`."""
+        return self.unpack(points)
+
 
 class Real(Space):
     """Vectors of ``dimension`` real numbers. ``Real()`` is a scalar, with no trailing axis."""
@@ -107,4 +111,5 @@ def common_space(first: Space, second: Space) -> Space:
     """The space of a result computed from beliefs on two spaces."""
     if not first.suits(second):
         raise ValueError(f"the beliefs live on different spaces: {first} and {second}")
-    return second if first.event_shape else first
+    # The one that says more: a scalar rather than a vector of one, labels rather than numbers.
+    return second if first.event_shape or getattr(first, "numbered", False) else first

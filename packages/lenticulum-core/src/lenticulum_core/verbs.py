@@ -11,8 +11,11 @@ from numpy.typing import ArrayLike
 
 from lenticulum_core.arrays import Array, Integers, Seed, finite_array, join
 from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.categorical import CategoricalBelief
+from lenticulum_core.beliefs.dirac import as_numbers
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.trivial import TrivialBelief
+from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import NoRuleError
 from lenticulum_core.factor import Factor
 from lenticulum_core.products import combine
@@ -35,13 +38,17 @@ def belief_logdensity(belief: Belief, x: ArrayLike) -> Array:
 
     An improper belief has no normaliser: it gives its log-likelihood, up to a constant.
     """
-    points, space = finite_array(x, "x"), belief.space
+    space = belief.space
+    points = as_numbers(x, space, "x")
     if isinstance(belief, TrivialBelief):
         return np.zeros(points.shape[:-1])[()]
     if not space.event_shape or (space.dimension == 1 and points.shape[-1:] != (1,)):
         points = points[..., None]
     elif points.shape[-1:] != space.event_shape:
         raise ValueError(f"x has shape {points.shape}, which holds no points of {space}")
+    pairs = zip(points.shape[-2::-1], belief.batch_shape[::-1], strict=False)
+    if any(1 != mine != theirs != 1 for mine, theirs in pairs):
+        raise ValueError(f"x has batch shape {points.shape[:-1]}, the belief {belief.batch_shape}")
     return belief.log_density(points)[()]
 
 
@@ -62,13 +69,15 @@ def isproper(belief: Belief) -> bool:
 
 def temper(belief: Belief, alpha: float) -> Belief:
     """The belief proportional to p(x) ** alpha."""
-    if not math.isfinite(alpha):
-        raise ValueError(f"alpha is {alpha}; it must be finite")
+    if np.ndim(alpha) or not math.isfinite(alpha):
+        raise ValueError(f"alpha is {alpha}; it must be one finite number")
     return belief if alpha == 1 else belief.temper(alpha)
 
 
-def project(belief: Belief) -> GaussianBelief:
-    """The Gaussian with the same mean and covariance."""
+def project(belief: Belief) -> Belief:
+    """The Gaussian with the same mean and covariance; on a discrete space, the table."""
+    if isinstance(belief.space, Discrete):
+        return CategoricalBelief.proportional(belief.log_table(), belief.space)
     if isinstance(belief, GaussianBelief):
         return belief
     return GaussianBelief.from_moments(*belief.moments(), belief.space)
@@ -89,7 +98,7 @@ def condition(belief: Belief, index: Any, value: ArrayLike | Belief) -> Belief:
     """
     if isinstance(belief, TrivialBelief):
         return belief
-    size = belief.space.dimension
+    size = _coordinate_count(belief.space)
     given, space = _coordinates(belief, index)
     rest = np.setdiff1d(np.arange(size), given)
     if len(rest) == 0:
@@ -100,7 +109,8 @@ def condition(belief: Belief, index: Any, value: ArrayLike | Belief) -> Belief:
             raise NoRuleError(f"cannot condition on a {type(value).__name__}; use project() on it")
         likelihood = GaussianBelief.from_site(site.place(given, size), belief.space)
         return combine(belief, likelihood).marginalize(rest, Real(len(rest)))
-    values = finite_array(value, "the value")
+    discrete = isinstance(belief.space, Discrete)
+    values = np.asarray(value, dtype=object) if discrete else finite_array(value, "the value")
     if len(given) == 1 and values.shape[-1:] != (1,):
         values = values[..., None]
     if values.shape[-1:] != given.shape:
@@ -137,9 +147,15 @@ def pushforward(
     return GaussianBelief.from_site(joint.marginal(size + np.arange(height)), space)
 
 
+def _coordinate_count(space: Space) -> int:
+    return len(space.shape) if isinstance(space, Discrete) else space.dimension
+
+
 def _coordinates(belief: Belief, index: Any) -> tuple[Integers, Space]:
     try:
-        chosen = np.arange(belief.space.dimension)[list(index) if type(index) is tuple else index]
+        chosen = np.arange(_coordinate_count(belief.space))[
+            list(index) if type(index) is tuple else index
+        ]
     except IndexError as error:
         raise ValueError(
             f"{index!r} does not pick coordinates of {belief.space}: {error}"

@@ -1,18 +1,26 @@
 """Bayesian inference by message passing on factor graphs."""
 
 from lenticulum.factors.add import Add
+from lenticulum.factors.conditional import Conditional
 from lenticulum.factors.dot import Dot
 from lenticulum.factors.equal import Equal
 from lenticulum.factors.linear_gaussian import LinearGaussian
-from lenticulum.inference import infer
+from lenticulum.factors.logic import And, Implies, Not, Or, Parity, Xor
+from lenticulum.factors.table import Table
+from lenticulum.formats.files import read, write
+from lenticulum.inference import infer, most_probable
 from lenticulum_core import (
     Belief,
+    BernoulliBelief,
+    CategoricalBelief,
     ConformanceError,
     ContradictionError,
     ConvergenceError,
     DiracBelief,
+    Discrete,
     Factor,
     FormatError,
+    GateSite,
     Gaussian,
     GaussianBelief,
     GaussianSite,
@@ -26,6 +34,7 @@ from lenticulum_core import (
     SampleBelief,
     Site,
     Space,
+    TableSite,
     TooLargeError,
     TrivialBelief,
     belief_cov,
@@ -47,12 +56,14 @@ from lenticulum_core import (
     variable_entropy,
 )
 from mycelium import (
+    Assignment,
     Draws,
     FactorGraph,
     FloodingSchedule,
     Fused,
     Fuser,
     Posterior,
+    ResidualSchedule,
     Schedule,
     SequentialSchedule,
     Solution,
@@ -67,11 +78,17 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Add",
+    "And",
+    "Assignment",
     "Belief",
+    "BernoulliBelief",
+    "CategoricalBelief",
+    "Conditional",
     "ConformanceError",
     "ContradictionError",
     "ConvergenceError",
     "DiracBelief",
+    "Discrete",
     "Dot",
     "Draws",
     "Equal",
@@ -81,28 +98,37 @@ __all__ = [
     "FormatError",
     "Fused",
     "Fuser",
+    "GateSite",
     "Gaussian",
     "GaussianBelief",
     "GaussianSite",
+    "Implies",
     "ImproperBeliefError",
     "LenticulumError",
     "LinearGaussian",
     "NoRuleError",
     "Normal",
+    "Not",
+    "Or",
+    "Parity",
     "Posterior",
     "Prior",
     "Reads",
     "Real",
+    "ResidualSchedule",
     "SampleBelief",
     "Schedule",
     "SequentialSchedule",
     "Site",
     "Solution",
     "Space",
+    "Table",
+    "TableSite",
     "TooLargeError",
     "TreeSchedule",
     "TrivialBelief",
     "Variable",
+    "Xor",
     "belief_cov",
     "belief_distance",
     "belief_logdensity",
@@ -118,10 +144,13 @@ __all__ = [
     "isproper",
     "log_overlap",
     "marginalize",
+    "most_probable",
     "project",
     "propagate",
     "pushforward",
+    "read",
     "temper",
     "uninformative",
     "variable_entropy",
+    "write",
 ]

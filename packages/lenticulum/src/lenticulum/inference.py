@@ -1,30 +1,13 @@
-"""``infer``, with this package's exact solvers plugged in."""
+"""``infer`` and ``most_probable``, with this package's exact solvers plugged in."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from numbers import Real
 
 import mycelium
-from lenticulum_core import Real, Site, Space
+from lenticulum.fusers import GaussianFuser, TableFuser
 from lenticulum_core.arrays import Seed
-from mycelium import FactorGraph, Fused, Posterior, Schedule
-from mycelium.model import Group, Model
-
-
-@dataclass(frozen=True)
-class GaussianFuser:
-    """Compiled square-root elimination, for all the variables in Real spaces."""
-
-    max_memory: float | None = None
-
-    def handles(self, space: Space) -> bool:
-        return isinstance(space, Real)
-
-    def fuse(self, model: Model, groups: Sequence[Group], sites: Sequence[Site]) -> Fused:
-        from lenticulum.gaussian.fused import FusedGaussians  # numba takes long to import
-
-        return FusedGaussians(model, groups, sites, self.max_memory)
+from mycelium import Assignment, FactorGraph, Fuser, Posterior, Schedule
 
 
 def infer(
@@ -41,16 +24,17 @@ def infer(
 
     Args:
         schedule: asks for plain message passing on the graph as written, instead of elimination.
-        exact: raise NoRuleError rather than approximate.
-        tol: how close an iteration must come to its fixed point, in standard deviations.
+        exact: raise rather than approximate.
+        tol: how close an iteration must come to its fixed point, in standard deviations or
+            total variation.
         max_sweeps: stop there and return, with ``converged`` telling the truth. Without it, an
             iteration that does not converge raises ConvergenceError.
         rng: the seed or generator for messages that are sampled.
-        max_memory: in bytes, by default half of the machine's. An elimination that needs more
-            raises TooLargeError before it allocates.
+        max_memory: the bytes that an elimination may need: by default half of the machine's for
+            Gaussians and 4 GiB for tables. Past that, Gaussians raise TooLargeError and tables
+            pass messages instead. Either is decided before allocating.
     """
-    if max_memory is not None and not max_memory > 0:
-        raise ValueError(f"max_memory is {max_memory}; it must be a positive number of bytes")
+    fusers = _fusers(max_memory, maximise=False)
     return mycelium.infer(
         graph,
         schedule=schedule,
@@ -58,5 +42,27 @@ def infer(
         tol=tol,
         max_sweeps=max_sweeps,
         rng=rng,
-        fusers=[GaussianFuser(max_memory)],
+        fusers=fusers,
     )
+
+
+def most_probable(
+    graph: FactorGraph,
+    *,
+    schedule: Schedule | None = None,
+    exact: bool = False,
+    tol: float = 1e-6,
+    max_sweeps: int | None = None,
+    max_memory: float | None = None,
+) -> Assignment:
+    """One jointly best value for all the variables, by max-product. The options are ``infer``'s."""
+    fusers = _fusers(max_memory, maximise=True)
+    return mycelium.most_probable(
+        graph, schedule=schedule, exact=exact, tol=tol, max_sweeps=max_sweeps, fusers=fusers
+    )
+
+
+def _fusers(max_memory: float | None, *, maximise: bool) -> list[Fuser]:
+    if max_memory is not None and not (isinstance(max_memory, Real) and max_memory > 0):
+        raise ValueError(f"max_memory is {max_memory!r}; it must be a positive number of bytes")
+    return [GaussianFuser(max_memory), TableFuser(max_memory, maximise)]

@@ -1,22 +1,31 @@
 """Factor graphs, schedules and message passing. It knows no concrete factor."""
 
+from mycelium.assignment import Assignment
 from mycelium.bethe import bethe_free_energy, counting_number
 from mycelium.fusion import Fused, Fuser, Solution
 from mycelium.graph import FactorGraph
-from mycelium.inference import infer, propagate
+from mycelium.inference import infer, most_probable, propagate
 from mycelium.posterior import Draws, Posterior
-from mycelium.schedules import FloodingSchedule, Schedule, SequentialSchedule, TreeSchedule
+from mycelium.schedules import (
+    FloodingSchedule,
+    ResidualSchedule,
+    Schedule,
+    SequentialSchedule,
+    TreeSchedule,
+)
 from mycelium.variables import Variable
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Assignment",
     "Draws",
     "FactorGraph",
     "FloodingSchedule",
     "Fused",
     "Fuser",
     "Posterior",
+    "ResidualSchedule",
     "Schedule",
     "SequentialSchedule",
     "Solution",
@@ -25,5 +34,6 @@ __all__ = [
     "bethe_free_energy",
     "counting_number",
     "infer",
+    "most_probable",
     "propagate",
 ]

@@ -42,8 +42,7 @@ def bethe_free_energy(posterior: Posterior, *, by_factor: bool = False) -> float
     messages = posterior.answers
     if not isinstance(messages, Messages):
         raise NoRuleError(
-            "elimination fuses the factors into one, so it has no term for each. "
-            "Use the result of propagate(graph)."
+            "a compiled solver keeps no term for each factor. Use the result of propagate(graph)."
         )
     terms: dict[int, Array] = {}
     wiring = messages.wiring

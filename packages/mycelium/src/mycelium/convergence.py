@@ -23,6 +23,7 @@ class Progress:
         if max_sweeps is not None and operator.index(max_sweeps) < 1:
             raise ValueError(f"max_sweeps is {max_sweeps}; it must be at least 1")
         self.tol = tol
+        self.capped = max_sweeps is not None
         self.limit = DEFAULT_SWEEPS if max_sweeps is None else max_sweeps
         self.steps: list[float] = []
         self.failure: str | None = None

@@ -22,8 +22,10 @@ from lenticulum_core import (
 from lenticulum_core.arrays import Array
 from mycelium.convergence import Progress
 from mycelium.model import Group, Model, Plate, groups_of
+from mycelium.passing import Engine
 from mycelium.posterior import Answers
 from mycelium.variables import Ids
+from mycelium.wiring import Wiring
 
 _SHORTEST_STEP = 2.0**-10
 _PATIENCE = 8  # sweeps without a smaller step before the updates are damped
@@ -46,8 +48,15 @@ class Fused(Protocol):
 class Fuser(Protocol):
     """An exact solver for one family of sites. It answers for all the spaces that it handles."""
 
+    @property
+    def may_approximate(self) -> bool:
+        """Whether passing messages is a fair substitute when elimination would be too large."""
+
     def handles(self, space: Space) -> bool:
         """Whether variables in this space are this solver's."""
+
+    def engine(self, wiring: Wiring, sites: Sequence[Site], *, tree: bool) -> Engine | None:
+        """A faster way to pass messages between these fixed sites, one to a plate, if it has one."""
 
     def fuse(self, model: Model, groups: Sequence[Group], sites: Sequence[Site]) -> Fused:
         """Analyse the groups. The sites of factors that read nothing will stay as given."""
@@ -116,6 +125,10 @@ class Fusion:
         parts = [solution.draw(rng, count) for solution in self._solutions.values()]
         return {space: values for part in parts for space, values in part.items()}
 
+    def mode(self) -> Mapping[Space, Array]:
+        parts = [solution.mode() for solution in self._solutions.values()]
+        return {space: values for part in parts for space, values in part.items()}
+
     def log_partition(self) -> float:
         """That of the sites, with each adaptive factor's own term in place of its sites'."""
         total = sum(solution.log_partition() for solution in self._solutions.values())
@@ -152,10 +165,11 @@ class Fusion:
         for member in self._adaptive:
             try:
                 sites = member.plate.factor.sites(self._read(member))
-            except ImproperBeliefError as error:
-                position = 0 if error.where is None else int(np.argmax(error.where))
+            except (ImproperBeliefError, ValueError) as error:
+                position = int(np.argmax(np.asarray(getattr(error, "where", None), dtype=bool)))
                 name = self._model.describe(member.plate, position)
-                raise ImproperBeliefError(f"{name} cannot compute its site: {error}") from None
+                kind = ImproperBeliefError if isinstance(error, ImproperBeliefError) else ValueError
+                raise kind(f"{name} cannot compute its site: {error}") from error
             proposals.update(zip(member.places, sites or (), strict=True))
         return proposals
 

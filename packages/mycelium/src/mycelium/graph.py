@@ -70,6 +70,7 @@ class FactorGraph:
             hint = "; a belief becomes one as Prior(belief)" if hasattr(factor, "space") else ""
             raise TypeError(f"add() takes a factor first, not {type(factor).__name__}{hint}")
         if named or len(variables) != len(factor.channels):
+            factor = factor.with_arity(len(variables) + len(named))
             variables = _by_channel(factor, variables, named)
         spaces, elements, single = [], [], True
         for variable in variables:
@@ -208,8 +209,14 @@ class _Pile:
         self.factors: list[Factor] = []
         self.elements: list[Any] = []
         self.calls: list[int] = []
+        self._plate: Plate | None = None
 
     def plate(self) -> Plate:
+        if self._plate is None or self._plate.shape != (len(self.calls),):
+            self._plate = self._gather()
+        return self._plate
+
+    def _gather(self) -> Plate:
         factor, count = self.bound, len(self.factors)
         if not all(map(operator.is_, self.factors, itertools.repeat(self.first))):
             factor = type(self.first).gather(self.factors, factor.spaces)

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
 
-from lenticulum_core import ConvergenceError, ImproperBeliefError, NoRuleError, Site
+from lenticulum_core import ConvergenceError, NoRuleError, Site, TooLargeError
 from lenticulum_core.arrays import Seed
+from mycelium.assignment import Assignment
 from mycelium.convergence import Progress
 from mycelium.fusion import Fuser, Fusion
 from mycelium.graph import FactorGraph
 from mycelium.messages import Messages
 from mycelium.model import Model
+from mycelium.passing import Engine, run
 from mycelium.posterior import Posterior
 from mycelium.projection import ProjectedMessages
-from mycelium.schedules import FloodingSchedule, Schedule, TreeSchedule
+from mycelium.schedules import ResidualSchedule, Schedule, TreeSchedule
 from mycelium.wiring import Wiring
+
+_DEEPEST_TREE = 500
 
 
 def infer(
@@ -36,27 +41,27 @@ def infer(
     fixed point is within ``tol`` standard deviations or raises ConvergenceError; if you set
     ``max_sweeps`` it returns either way, and ``converged`` tells which.
     """
-    model, progress = _frozen(graph), Progress(tol, max_sweeps)
-    if exact:
-        _require_exact_factors(model)
-    fusable = schedule is None and all(
-        any(fuser.handles(space) for fuser in fusers) for space in model.populations
-    )
-    starts = [plate.factor.sites() for plate in model.plates] if fusable else []
-    if fusable and (None not in starts or Wiring(model).peel() is None):
-        posterior = _fuse(graph, model, starts, fusers, progress, rng)
-    else:
-        posterior = _pass_messages(graph, model, schedule, progress, rng, exact)
-    if not posterior.converged and max_sweeps is None:
-        advice = (
-            "Leave the schedule out, or give it damping" if schedule else "Add informative priors"
-        )
-        raise ConvergenceError(
-            f"{progress.explain()}. {advice}; or set max_sweeps to accept what there is.", posterior
-        )
-    if exact and not posterior.exact:
-        raise NoRuleError("exact=True, but this graph has only an approximate answer")
-    return posterior
+    return _solve(graph, _frozen(graph), schedule, exact, Progress(tol, max_sweeps), rng, fusers)
+
+
+def most_probable(
+    graph: FactorGraph,
+    *,
+    schedule: Schedule | None = None,
+    exact: bool = False,
+    tol: float = 1e-6,
+    max_sweeps: int | None = None,
+    fusers: Sequence[Fuser] = (),
+) -> Assignment:
+    """One jointly best assignment, by the routes of :func:`infer` with ``fusers`` that maximise."""
+    model = _frozen(graph)
+    try:
+        posterior = _solve(graph, model, schedule, exact, Progress(tol, max_sweeps), 0, fusers)
+    except ConvergenceError as error:
+        if error.posterior is not None:
+            error.posterior = Assignment(graph, model, error.posterior)
+        raise
+    return Assignment(graph, model, posterior)
 
 
 def propagate(
@@ -69,9 +74,61 @@ def propagate(
 ) -> Posterior:
     """Pass messages on the graph as written, and return what comes of it, converged or not.
 
-    Without a schedule, a tree gets TreeSchedule and any other graph damped flooding.
+    Without a schedule, a tree gets TreeSchedule and any other graph ResidualSchedule.
     """
-    return _pass_messages(graph, _frozen(graph), schedule, Progress(tol, max_sweeps), rng, False)
+    return _pass_messages(
+        graph, _frozen(graph), schedule, Progress(tol, max_sweeps), rng, False, ()
+    )
+
+
+def _solve(
+    graph: FactorGraph,
+    model: Model,
+    schedule: Schedule | None,
+    exact: bool,
+    progress: Progress,
+    rng: Seed,
+    fusers: Sequence[Fuser],
+) -> Posterior:
+    if exact:
+        _require_exact_factors(model)
+    owners = {next((f for f in fusers if f.handles(space)), None) for space in model.populations}
+    posterior = None
+    if schedule is None and None not in owners:
+        starts = [plate.factor.sites() for plate in model.plates]
+        if None in starts and (tree := _by_tree_messages(graph, model, progress, rng)):
+            posterior, progress = tree
+        try:
+            posterior = posterior or _fuse(graph, model, starts, fusers, progress, rng)
+        except TooLargeError:
+            if exact or not all(owner and owner.may_approximate for owner in owners):
+                raise
+    if posterior is None:
+        engines = [owner for owner in owners if owner and len(owners) == 1]
+        posterior = _pass_messages(graph, model, schedule, progress, rng, exact, engines)
+    if not posterior.converged and not progress.capped:
+        advice = "Leave the schedule out, change its damping, or set" if schedule else "Set"
+        raise ConvergenceError(
+            f"{progress.explain()}. {advice} max_sweeps to accept what there is.", posterior
+        )
+    if exact and not posterior.exact:
+        raise NoRuleError("exact=True, but this graph has only an approximate answer")
+    return posterior
+
+
+def _by_tree_messages(
+    graph: FactorGraph, model: Model, progress: Progress, rng: Seed
+) -> tuple[Posterior, Progress] | None:
+    """Plain messages keep beliefs in their own types, so a small tree tries them first."""
+    wiring, progress = Wiring(model), copy.deepcopy(progress)
+    rounds = wiring.peel()
+    if rounds is None or len(rounds[0]) > _DEEPEST_TREE:
+        return None
+    try:
+        posterior = _pass_messages(graph, model, None, progress, rng, False, ())
+    except NoRuleError:
+        return None
+    return (posterior, progress) if posterior.converged or progress.failure is None else None
 
 
 def _frozen(graph: FactorGraph) -> Model:
@@ -122,6 +179,7 @@ def _pass_messages(
     progress: Progress,
     rng: Seed,
     exact: bool,
+    fusers: Sequence[Fuser],
 ) -> Posterior:
     if not (schedule is None or isinstance(schedule, Schedule)):
         raise TypeError(f"schedule must be one such as FloodingSchedule(), not {schedule!r}")
@@ -131,27 +189,25 @@ def _pass_messages(
         raise NoRuleError(
             "exact=True, but plain message passing is not exact on a graph with loops"
         )
-    schedule = schedule or (TreeSchedule() if tree else FloodingSchedule(damping=0.5))
-    exact_rules = tree and schedule.damping == 0 and all(p.factor.exact for p in model.plates)
-    steps = schedule.steps(wiring)
-    messages = Messages(wiring, _seed(rng))
-    # On a tree, undamped messages come to a dead stop, so nothing short of that counts as exact.
-    while progress.running:
-        with np.errstate(over="ignore", invalid="ignore"):
-            messages.sweep(steps, schedule.damping)
-            final = exact_rules and schedule.one_sweep
-            progress.record(0.0 if final else messages.last_step())
-        if messages.stuck and final:
-            raise ImproperBeliefError(
-                f"the total precision is indefinite around {messages.stuck}. Add a prior there."
-            )
-        if messages.stuck and not progress.running:
-            progress.failure = f"the message from {messages.stuck} has no finite integral"
+    chosen = schedule or (TreeSchedule() if tree else ResidualSchedule())
+    exact_factors = all(plate.factor.exact for plate in model.plates)
+    exact_rules = tree and chosen.damping == 0 and exact_factors
+    engine = _fast_engine(wiring, fusers, tree) if exact_factors else None
+    engine = engine or Messages(wiring, _seed(rng))
+    run(engine, chosen, progress, final=exact_rules and chosen.one_sweep, adapt=schedule is None)
     return Posterior(
         graph,
-        messages,
-        method=type(schedule).__name__,
-        exact=exact_rules and progress.steps[-1] < 1e-12 and not messages.pools.table.approximate,
+        engine,
+        method=type(chosen).__name__,
+        # On a tree, undamped messages come to a dead stop, and nothing short of that is exact.
+        exact=exact_rules and progress.steps[-1] < 1e-12 and not engine.approximate,
         converged=progress.converged,
         sweeps=len(progress.steps),
     )
+
+
+def _fast_engine(wiring: Wiring, fusers: Sequence[Fuser], tree: bool) -> Engine | None:
+    starts = [plate.factor.sites() or () for plate in wiring.model.plates] if fusers else [()]
+    if any(len(sites) != 1 for sites in starts):
+        return None
+    return fusers[0].engine(wiring, [sites[0] for sites in starts], tree=tree)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
@@ -14,6 +14,7 @@ from lenticulum_core import (
     GaussianBelief,
     ImproperBeliefError,
     NoRuleError,
+    Real,
     Space,
     belief_distance,
     combine,
@@ -40,25 +41,35 @@ class Messages:
         self._check_clamped_factors()
         self.pools.refresh_marginals()
 
-    def sweep(self, steps: Sequence[Integers], damping: float) -> None:
-        """Send the messages of each step in turn."""
+    @property
+    def approximate(self) -> bool:
+        return self.pools.table.approximate
+
+    def collapsed(self) -> str | None:
+        marks = self.pools.table.evaluate(lambda belief: belief.collapsed(), self.pools.marginals)
+        return (
+            self.wiring.model.label(*self.wiring.locate(int(marks.argmax())))
+            if marks.any()
+            else None
+        )
+
+    def begin_sweep(self) -> None:
         # The same draws in every sweep, or sampled messages would never settle.
         self._rng, self.stuck = np.random.default_rng(self._seed), None
-        for edges in steps:
-            work = list(self.wiring.by_channel(edges))
-            around = [self.wiring.edges(plate, positions).ravel() for plate, _, positions in work]
-            self.pools.refresh_outside(self.pools.leaf[np.concatenate([edges[:0], *around])])
-            for plate, channel, positions in work:
-                for part, cavities in self._cavities(plate, positions):
-                    self._send(plate, channel, part, cavities, damping)
-            self.pools.refresh_inside(self.pools.leaf[edges])
-        self.pools.refresh_marginals()
 
-    def last_step(self) -> float:
-        """The largest change that the last sweep made to a belief."""
+    def send(self, edges: Integers, damping: float) -> None:
+        work = list(self.wiring.by_channel(edges))
+        around = [self.wiring.edges(plate, positions).ravel() for plate, _, positions in work]
+        self.pools.refresh_outside(self.pools.leaf[np.concatenate([edges[:0], *around])])
+        for plate, channel, positions in work:
+            for part, cavities in self._cavities(plate, positions):
+                self._send(plate, channel, part, cavities, damping)
+        self.pools.refresh_inside(self.pools.leaf[edges])
+
+    def moves(self) -> Array:
         pools = self.pools
-        moves = pools.table.evaluate(belief_distance, pools.marginals, pools.earlier_marginals)
-        return float(moves.max(initial=0.0))
+        pools.refresh_marginals()
+        return pools.table.evaluate(belief_distance, pools.marginals, pools.earlier_marginals)
 
     def marginal(self, space: Space, ids: Ids) -> Belief:
         elements = as_array(ids)
@@ -79,20 +90,34 @@ class Messages:
     def draw(self, rng: np.random.Generator, count: int) -> Mapping[Space, Array]:
         _refuse("joint samples")
 
+    def mode(self) -> Mapping[Space, Array]:
+        """The means, if every belief is Gaussian."""
+        modes = {}
+        for space, population in self.wiring.model.populations.items():
+            belief = self.marginal(space, range(population.size))
+            if not isinstance(space, Real) or self.approximate:
+                raise NoRuleError(f"these messages cannot be maximised over {space}")
+            modes[space] = space.pack(np.asarray(belief.mean))
+        return modes
+
     def log_partition(self) -> float:
-        return -float(self.free_energies.sum())
+        lone = (self.pools.degree == 0) & ~self.wiring.known
+        return float(self._corrections[lone].sum() - self.free_energies.sum())
+
+    @lazy
+    def _corrections(self) -> Array:
+        self.pools.refresh_outside(self.pools.leaf)
+        with np.errstate(invalid="ignore"):
+            return self.pools.log_corrections()
 
     @lazy
     def free_energies(self) -> Array:
         """Each factor's local term, with an equal share of the term of each of its variables."""
-        wiring, pools = self.wiring, self.pools
-        pools.refresh_outside(pools.leaf)
+        wiring, pools, corrections = self.wiring, self.pools, self._corrections
         logs = np.zeros(wiring.first_factor[-1])
         for index, plate in enumerate(wiring.model.plates):
             for part, local in self._log_partitions(index, np.arange(plate.size)):
                 logs[wiring.first_factor[index] + part] = local
-        with np.errstate(invalid="ignore"):
-            corrections = pools.log_corrections()
         for node in np.flatnonzero(~np.isfinite(corrections))[:1]:
             _undefined(wiring.model.label(*wiring.locate(int(node))))
         for edge in np.flatnonzero(~np.isfinite(logs)[wiring.factor])[:1]:

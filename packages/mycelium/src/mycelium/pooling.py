@@ -7,8 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from lenticulum_core import (
+    CategoricalBelief,
     ContradictionError,
     DiracBelief,
+    Discrete,
     GaussianBelief,
     GaussianSite,
     NoRuleError,
@@ -47,6 +49,7 @@ class Pools:
 
         self.table = BeliefTable(2 * self.cells + 2 * len(sizes))
         self._marginals = 2 * self.cells + np.arange(2 * len(sizes)).reshape(2, -1)
+        self._log_flat = np.zeros(len(sizes))
         self._clamp()
 
     @property
@@ -97,7 +100,8 @@ class Pools:
         logs = np.zeros(self.cells)
         logs[forks] = self._integrals(*self._children(forks), self.outside(forks))
         logs[links] -= self._integrals(links, self.outside(links))
-        logs[lone] = np.inf
+        logs[lone] = self._integrals(self.outside(lone))
+        logs[self.root] += self._log_flat
         return np.bincount(self._node, logs, minlength=len(self.degree)).astype(float)
 
     def _integrals(self, *slots: Integers) -> Array:
@@ -132,12 +136,17 @@ class Pools:
 
     def _clamp(self) -> None:
         for space, population in self._wiring.model.populations.items():
+            nodes = self._wiring.first_node[space] + np.arange(population.size)
+            slots = self.outside(self.root[nodes])
+            if isinstance(space, Discrete):
+                # Here flat is the uniform distribution, times the number of states.
+                self.table.put(slots, CategoricalBelief.proportional(np.zeros(space.size), space))
+                self._log_flat[nodes[~population.known()]] = np.log(space.size)
             if population.values is None:
                 continue
             values, known = population.values, population.known()
             partial = ~known & ~np.isnan(values).all(axis=1)
-            slots = self.outside(self.root[self._wiring.first_node[space] :][: population.size])
-            self.table.put(slots[known], DiracBelief(space.unpack(values[known]), space=space))
+            self.table.put(slots[known], DiracBelief.at(values[known], space))
             if partial.any():
                 site = GaussianSite.point(values[partial])
                 self.table.put(slots[partial], GaussianBelief.from_site(site, space))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -27,11 +27,14 @@ class Answers(Protocol):
     def draw(self, rng: np.random.Generator, count: int) -> Mapping[Space, Array]:
         """Joint draws of every element, shaped (count, elements, coordinates) for each space."""
 
+    def mode(self) -> Mapping[Space, Array]:
+        """One jointly best value of every element: (elements, coordinates) for each space."""
+
     def log_partition(self) -> float:
         """The logarithm of the integral of the product of the factors."""
 
 
-class _ByVariable:
+class ByVariable:
     """Finds the variables that a graph had at one moment."""
 
     def __init__(self, owner: object, names: dict[str, Variable]) -> None:
@@ -51,7 +54,7 @@ class _ByVariable:
         return handle
 
 
-class Posterior(_ByVariable):
+class Posterior(ByVariable):
     """Beliefs about a graph's variables as it stood. Index it with a variable or a name.
 
     ``exact`` says whether the answers are exact up to rounding, ``converged`` whether an iteration
@@ -77,7 +80,8 @@ class Posterior(_ByVariable):
 
     def __getitem__(self, variable: Variable | str) -> Belief:
         handle = self._resolve(variable)
-        return self.answers.marginal(handle.space, handle.ids()).reshape(handle.shape)
+        belief = self.answers.marginal(handle.space, handle.ids())
+        return belief.reshape(handle.shape)
 
     def joint(self, *variables: Variable | str) -> Belief:
         """The belief about some elements laid end to end, in the order given.
@@ -114,7 +118,7 @@ class Posterior(_ByVariable):
         return f"<Posterior by {self.method}: {quality}, sweeps={self.sweeps}>"
 
 
-class Draws(_ByVariable):
+class Draws(ByVariable):
     """Joint samples. ``draws[x]`` is shaped (n, *x.shape, *event)."""
 
     def __init__(
@@ -129,8 +133,8 @@ class Draws(_ByVariable):
         self._values = values
         self._single = single
 
-    def __getitem__(self, variable: Variable | str) -> Array:
+    def __getitem__(self, variable: Variable | str) -> Any:
         handle = self._resolve(variable)
         values = self._values[handle.space][:, as_index(handle.ids())]
         values = values.reshape(len(values), *handle.shape, values.shape[-1])
-        return handle.space.unpack(values[0] if self._single else values)
+        return handle.space.decode(values[0] if self._single else values)

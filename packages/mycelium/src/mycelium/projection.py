@@ -8,10 +8,13 @@ import numpy as np
 
 from lenticulum_core import (
     Belief,
+    ConvergenceError,
+    Discrete,
     Factor,
     GaussianSite,
     Reads,
     Site,
+    TableSite,
     TrivialBelief,
     combine,
     divide,
@@ -52,5 +55,13 @@ class ProjectedMessages(Factor):
     def _site(self, target: int, cavities: Sequence[Belief]) -> Site:
         message = self.factor.send(target, cavities, np.random.default_rng(self.seed))
         if message.site() is None and not isinstance(message, TrivialBelief):
-            message = divide(project(combine(message, cavities[target])), cavities[target])
+            tilted = combine(message, cavities[target])
+            if tilted.collapsed().any():
+                raise ConvergenceError(
+                    f"the rest of the graph leaves weight on only a few of the samples of "
+                    f"{self.name}. Give it more samples, or project() them yourself."
+                )
+            message = divide(project(tilted), cavities[target])
+        if isinstance(space := self.spaces[target], Discrete):
+            return message.site() or TableSite(np.ones(space.size), space.shape, logarithmic=False)
         return message.site() or GaussianSite.flat(self.spaces[target].dimension)

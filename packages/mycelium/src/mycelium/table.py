@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from lenticulum_core import Belief, GaussianBelief, GaussianSite, Space, TrivialBelief, project
+from lenticulum_core import (
+    Belief,
+    CategoricalBelief,
+    Discrete,
+    GaussianBelief,
+    GaussianSite,
+    Space,
+    TrivialBelief,
+    project,
+)
 from lenticulum_core.arrays import Integers
 
 
@@ -58,10 +67,15 @@ class BeliefTable:
         return numbers
 
     def gather(self, slots: Integers, space: Space) -> Belief:
-        """Slots as one batch. Where their types differ, it is Gaussian."""
+        """Slots as one batch. Where their types differ, it is a Gaussian or a table."""
         parts = [(part, belief) for part, (belief,) in self.batches(slots)]
         if len(parts) == 1 and not isinstance(parts[0][1], TrivialBelief):
             return parts[0][1]
+        if isinstance(space, Discrete):
+            logs = np.zeros((len(slots), space.size))
+            for part, belief in parts:
+                logs[part] = belief.log_table()
+            return CategoricalBelief.proportional(logs, space)
         return _as_gaussian(parts, len(slots), space)
 
 

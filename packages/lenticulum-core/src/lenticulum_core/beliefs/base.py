@@ -51,10 +51,15 @@ class Belief(Batched):
         """The standard deviation of each coordinate: (*batch, *event)."""
         return np.sqrt(self.var)
 
-    def sample(self, rng: Seed = None, n: int | None = None) -> Array:
+    @property
+    def probs(self) -> Array:
+        """On a discrete space, the probability of each state: (*batch, states)."""
+        return self._full(np.exp(self.log_table()), 1)
+
+    def sample(self, rng: Seed = None, n: int | None = None) -> Any:
         """Independent draws, shaped (n, *batch, *event); without ``n``, a single one."""
         draws = self.draw(np.random.default_rng(rng), checked_count(n))
-        return self.space.unpack(draws[0] if n is None else draws)
+        return self.space.decode(draws[0] if n is None else draws)
 
     def __getitem__(self, index: Any) -> Self:
         """Index the batch axes like those of an array."""
@@ -77,6 +82,10 @@ class Belief(Batched):
         """Which elements of the batch are distributions rather than likelihoods."""
         return np.ones(self.batch_shape, dtype=bool)
 
+    def collapsed(self) -> Mask:
+        """Which elements of an approximate belief rest on too little to be trusted."""
+        return np.zeros(self.batch_shape, dtype=bool)
+
     def site(self) -> Site | None:
         """This belief in a closed family, normalised where it is proper; None if it is in none."""
         return None
@@ -84,6 +93,10 @@ class Belief(Batched):
     def moments(self) -> tuple[Array, Array]:
         """The mean (..., d) and covariance (..., d, d)."""
         raise self._no_rule("mean or covariance")
+
+    def log_table(self) -> Array:
+        """On a discrete space, the log-probability of each state: (..., states)."""
+        raise self._no_rule(f"table of probabilities on {self.space}")
 
     def log_density(self, points: Array) -> Array:
         """The log-density at points that broadcast against the batch."""

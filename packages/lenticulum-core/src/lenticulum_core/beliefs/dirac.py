@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum_core.arrays import ROUNDING, Array, Integers, Mask, finite_array, subscript
 from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.categorical import CategoricalBelief
+from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import ContradictionError
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
+from lenticulum_core.sites.table import TableSite
 from lenticulum_core.spaces import Real, Space
 
 
@@ -27,23 +30,48 @@ class DiracBelief(Belief):
     is_exact = True
 
     def __init__(self, value: ArrayLike, *, space: Space | None = None) -> None:
-        self.point, self.space = located(finite_array(value, "the value"), space)
+        self.point, self.space = located(as_numbers(value, space, "the value"), space)
+
+    @classmethod
+    def at(cls, point: Array, space: Space) -> DiracBelief:
+        """From trusted coordinates (..., d), which are not copied."""
+        belief = object.__new__(cls)
+        belief.point, belief.space = point, space
+        return belief
 
     @property
-    def value(self) -> Array:
+    def value(self) -> Any:
         """(*batch, *event)."""
-        return self.space.unpack(self.point)
+        return self.space.decode(self._full(self.point, 1))
+
+    def on(self, space: Space) -> Self:
+        if isinstance(space, Discrete) and self.space.suits(Real()):
+            return self.replace(point=space.codes(self.point, "the value"), space=space)
+        return super().on(space)
+
+    def log_table(self) -> Array:
+        if not isinstance(self.space, Discrete):
+            return super().log_table()
+        return np.where(self.point == np.arange(self.space.size), 0.0, -np.inf)
 
     def __repr__(self) -> str:
-        return super().__repr__() if self.batch_shape else f"DiracBelief({self.value.tolist()})"
+        return (
+            super().__repr__()
+            if self.batch_shape
+            else f"DiracBelief({np.asarray(self.value).tolist()!r})"
+        )
 
     def site(self) -> Site | None:
+        if isinstance(self.space, Discrete):
+            return TableSite(self.log_table(), self.space.shape, logarithmic=True)
         if not isinstance(self.space, Real):
             return None
         size = self.space.dimension
         return GaussianSite(np.eye(size), self.point, np.zeros(size))
 
     def moments(self) -> tuple[Array, Array]:
+        if isinstance(self.space, Discrete):
+            return CategoricalBelief.proportional(self.log_table(), self.space).moments()
         return self.point, np.zeros((self.space.dimension,) * 2)
 
     def entropy(self) -> Array:
@@ -70,6 +98,11 @@ class DiracBelief(Belief):
         return self.replace(point=point, space=space)
 
 
+def as_numbers(values: ArrayLike, space: Space | None, name: str) -> Array:
+    """A checked copy of users' values; on a discrete space, their codes."""
+    return finite_array(space.codes(values, name) if isinstance(space, Discrete) else values, name)
+
+
 def located(values: Array, space: Space | None) -> tuple[Array, Space]:
     """Users' values as (..., coordinates), with the space that they imply if none is given."""
     if space is None:
@@ -83,7 +116,7 @@ def located(values: Array, space: Space | None) -> tuple[Array, Space]:
 def image(function: Callable[[Array], ArrayLike], points: Array, on: Space) -> tuple[Array, Space]:
     """A vectorised function's values at ``points``, and the space that they lie in."""
     batch = points.shape[:-1]
-    values = finite_array(function(on.unpack(points)), "the function's value")
+    values = finite_array(function(on.decode(points)), "the function's value")
     if values.shape == batch:
         return values[..., None], Real()
     if values.shape[:-1] != batch:

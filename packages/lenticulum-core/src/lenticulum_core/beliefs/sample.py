@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenticulum_core.arrays import Array, Integers, finite_array, log_sum_exp, subscript
+from lenticulum_core.arrays import Array, Integers, Mask, finite_array, log, log_sum_exp, subscript
 from lenticulum_core.beliefs.base import Belief
-from lenticulum_core.beliefs.dirac import image, located, same
+from lenticulum_core.beliefs.categorical import CategoricalBelief
+from lenticulum_core.beliefs.dirac import as_numbers, image, located, same
+from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import ContradictionError, NoRuleError
 from lenticulum_core.spaces import Real, Space
 
@@ -27,7 +29,7 @@ class SampleBelief(Belief):
     def __init__(
         self, samples: ArrayLike, weights: ArrayLike | None = None, *, space: Space | None = None
     ) -> None:
-        values = finite_array(samples, "samples")
+        values = as_numbers(samples, space, "samples")
         self.points, self.space = located(values, space or (Real() if values.ndim < 2 else None))
         if self.points.ndim < 2 or self.points.shape[-2] == 0:
             raise ValueError(f"samples of shape {values.shape} hold no axis of draws")
@@ -37,15 +39,14 @@ class SampleBelief(Belief):
             raise ValueError(f"there are {count} samples, but weights has shape {mass.shape}")
         if (mass < 0).any() or not mass.any(axis=-1).all():
             raise ValueError("weights must be >= 0 and not all zero")
-        with np.errstate(divide="ignore"):
-            logs = np.log(mass)
+        logs = log(mass)
         self.log_weights = logs - log_sum_exp(logs)[..., None]
         self.batch_shape  # noqa: B018  (raises here if the batch axes disagree)
 
     @property
-    def samples(self) -> Array:
+    def samples(self) -> Any:
         """(..., n, *event)."""
-        return self.space.unpack(self.points)
+        return self.space.decode(self._full(self.points, 2))
 
     @property
     def weights(self) -> Array:
@@ -53,6 +54,11 @@ class SampleBelief(Belief):
         weights = np.exp(self.log_weights)
         total: Array = weights.sum(axis=-1, keepdims=True)
         return weights / total
+
+    def collapsed(self) -> Mask:
+        """Where the effective number of samples is below both 100 and a tenth of them."""
+        effective = 1 / (self.weights**2).sum(axis=-1)
+        return np.broadcast_to(effective < min(100, self.points.shape[-2] / 10), self.batch_shape)
 
     def particles(self, batch_ndim: int) -> tuple[Array, Array]:
         """Points and log-weights with the draws first, to broadcast against another batch."""
@@ -72,7 +78,14 @@ class SampleBelief(Belief):
         logs = logs - best
         return self.replace(log_weights=logs - log_sum_exp(logs)[..., None])
 
+    def log_table(self) -> Array:
+        if not isinstance(self.space, Discrete):
+            return super().log_table()
+        return log((self.weights[..., None] * (self.points == np.arange(self.space.size))).sum(-2))
+
     def moments(self) -> tuple[Array, Array]:
+        if isinstance(self.space, Discrete):
+            return CategoricalBelief.proportional(self.log_table(), self.space).moments()
         weights = self.weights[..., None]
         mean = (weights * self.points).sum(axis=-2)
         centred = (self.points - mean[..., None, :]) * np.sqrt(weights)

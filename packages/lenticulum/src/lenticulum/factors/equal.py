@@ -9,9 +9,22 @@ from typing import Self
 
 import numpy as np
 
-from lenticulum_core import Belief, Factor, GaussianSite, Real, Site, Space, combine
+from lenticulum.factors.channels import numbered
+from lenticulum_core import (
+    Belief,
+    Discrete,
+    Factor,
+    GaussianSite,
+    Real,
+    Site,
+    Space,
+    TableSite,
+    combine,
+)
 from lenticulum_core.arrays import Array
 from lenticulum_core.products import log_product
+
+_MOST_ENTRIES = 2**27
 
 
 class Equal(Factor):
@@ -23,8 +36,7 @@ class Equal(Factor):
     def __init__(self, arity: int = 2) -> None:
         if operator.index(arity) < 2:
             raise ValueError(f"Equal needs at least 2 channels, not {arity}")
-        numbered = tuple(f"x{i + 1}" for i in range(arity))
-        self.channels = ("x", "y", "z")[:arity] if arity <= 3 else numbered
+        self.channels = numbered(arity)
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         return super().infer_spaces(known or {"x": Real()})
@@ -32,9 +44,13 @@ class Equal(Factor):
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
         if not all(space.suits(spaces[0]) for space in spaces):
             raise ValueError(f"values in different spaces cannot be equal: {spaces}")
+        if getattr(spaces[0], "size", 1) ** len(spaces) > _MOST_ENTRIES:
+            raise ValueError("its table would be too large; join the variables in pairs instead")
         return super().bind(spaces, batch_ndim)
 
     def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[Site] | None:
+        if isinstance(space := self.spaces[0], Discrete):
+            return [_diagonal(space.size, len(self.channels))]
         if not isinstance(self.spaces[0], Real):
             return None
         copies = len(self.channels) - 1
@@ -47,3 +63,9 @@ class Equal(Factor):
 
     def integrate(self, cavities: Sequence[Belief], rng: np.random.Generator) -> Array:
         return np.asarray(log_product(cavities))
+
+
+def _diagonal(size: int, arity: int) -> TableSite:
+    table = np.zeros((size,) * arity)
+    np.fill_diagonal(table, 1.0)
+    return TableSite(table.ravel(), table.shape, logarithmic=False, normalised=arity == 2)

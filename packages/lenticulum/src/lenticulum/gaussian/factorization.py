@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lenticulum.compiled.lanes import LANES
 from lenticulum.gaussian.analysis import Analysis
 from lenticulum.gaussian.kernels import rotations as tally
 from lenticulum.gaussian.kernels.backward import Results, find_moments
 from lenticulum.gaussian.kernels.forward import Bench, Numbers, eliminate
-from lenticulum.gaussian.kernels.lanes import LANES
 from lenticulum.gaussian.kernels.substitution import substitute
 from lenticulum_core import GaussianSite
 from lenticulum_core.arrays import EPSILON, LOG_TWO_PI, Array, Integers, Mask, all_of
@@ -30,7 +30,8 @@ class Moments(NamedTuple):
     joints: Array
     doubts: Integers  # for each coordinate, the reasons to doubt it
     any_doubt: int
-    fixed: Mask | None = None  # coordinates whose variance is exactly 0, whatever ``covs`` says
+    drifts: Array = _NOTHING  # where a variance is doubted, its error is about epsilon · drift²
+    fixed: Mask | None = None  # coordinates whose variance is 0, whatever ``covs`` says
 
 
 class Factorization:
@@ -77,6 +78,7 @@ class Factorization:
             self.origin is not None,
             np.zeros(unknowns.cov_count),
             np.zeros(unknowns.coordinate_count, dtype=np.uint8),
+            np.empty(unknowns.coordinate_count),
             # Rounding adds up along a long chain without any one step being at fault.
             min(1e6 + 1e4 * count, 1e10),
             _MEAN_ACCURACY / EPSILON,
@@ -97,7 +99,23 @@ class Factorization:
             )
             any_doubt |= first | second
         joints = _NOTHING if joints is None else joints
-        return Moments(results.means, results.covs, joints, results.doubts, any_doubt)
+        return Moments(
+            results.means, results.covs, joints, results.doubts, any_doubt, results.drifts
+        )
+
+    def root_rows(self, node: int) -> GaussianSite | None:
+        """A node's marginal, measured from the origin, if nothing is eliminated after it."""
+        tree, size = self.analysis.tree, int(self.unknowns.sizes[node])
+        roots = tree.fronts[tree.fronts["parent"] == len(tree.fronts) - 1]
+        for front in roots[tree.members[roots["members_at"] + roots["member_count"] - 1] == node]:
+            width = int(front["width"])
+            stride = -(-width // LANES) * LANES + 2
+            rows = self._stored[front["stored_at"] :][: width * stride].reshape(width, stride)[
+                -size:
+            ]
+            unit = np.triu(rows[:, width - size : width], 1) + np.eye(size)
+            return GaussianSite(unit, rows[:, -2].copy(), rows[:, -1].copy())
+        return None
 
     def substitute(self, values: Array, rounding: float = 0.0) -> Array:
         """Turn a disturbance of each conditional, (coordinates, n), into its effect, in place."""

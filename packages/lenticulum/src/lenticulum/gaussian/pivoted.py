@@ -20,6 +20,7 @@ from lenticulum_core.sites.quadratic import Quadratic
 
 _CLUSTER_PIVOTS = 32
 _MOST_SECONDS = 600
+_WIDEST_VARIANCE = 1e200
 
 
 class Clusters:
@@ -63,6 +64,7 @@ class Clusters:
         """From one cluster to another, on the coordinates that ``link`` shares with its parent."""
         shared = self._shared[link]
         message = site.marginal(np.searchsorted(self._columns[source], shared), strict=False)
+        message = _in_range(message)
         if source == target:
             return message
         columns = self._columns[target]
@@ -167,6 +169,17 @@ def _times(first: GaussianSite, second: GaussianSite) -> GaussianSite:
     # Consistency was settled before, with better knowledge of what had cancelled.
     product = first.multiply(second)
     return product.compress(strict=False) if len(product.rows) > 4 * product.dimension else product
+
+
+def _in_range(site: GaussianSite) -> GaussianSite:
+    """Along a noiseless chain a variance can pass the limits of a float; it matters no more there."""
+    vague = (site.variances > _WIDEST_VARIANCE) & (site.variances < np.inf)
+    constant = site.replace(quadratic=None, variances=np.where(vague, site.variances, np.inf))
+    variances = np.where(site.variances > 0, np.maximum(site.variances, 1 / _WIDEST_VARIANCE), 0.0)
+    return site.replace(
+        variances=np.where(vague, np.inf, variances),
+        log_scale=constant.log_value(np.zeros(site.dimension)),
+    )
 
 
 def _moments(site: GaussianSite) -> Sequence[Array]:

@@ -14,12 +14,13 @@ from lenticulum.gaussian.kernels.backward import LOOSE_MEAN, LOOSE_VARIANCE, NEA
 from lenticulum.gaussian.ordering import find_order
 from lenticulum.gaussian.pivoted import Clusters
 from lenticulum.gaussian.problem import Problem
-from lenticulum_core import GaussianSite, ImproperBeliefError
-from lenticulum_core.arrays import Array, Integers, all_of
+from lenticulum_core import GaussianSite, ImproperBeliefError, TooLargeError
+from lenticulum_core.arrays import EPSILON, Array, Integers, all_of
 
 _LOOSE = LOOSE_MEAN | LOOSE_VARIANCE
 _MOST_DELAYED = 300  # coordinates, which all end up in one dense front
 _PINNING_ROUNDS = 8
+_DECAYED = 1e-11
 
 
 class Outcome(NamedTuple):
@@ -55,20 +56,34 @@ def solve(analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | Non
             factors, pinned = _pin(factors, found), np.concatenate([pinned, found])
             moments = factors.moments()
         doubted: list[Integers] = []
+        first = factors
         for attempt in _attempts(factors, doubted):
             moments = moments if attempt is factors else attempt.moments()
             attempt, moments = _polish(attempt, moments)
+            first = first if doubted else attempt
             doubted.append(_doubted(attempt, moments))
-            if _trusted(attempt, doubted[-1]):
+            if _trusted(attempt, doubted[-1]) and _same_evidence(attempt, first):
                 rank.require_consistent(attempt, moments.means)
                 return Outcome(attempt, moments, attempt.log_partition, pinned)
         moments, log_partition = Clusters(factors, doubted[0]).solve()
+        if not all_of(np.isfinite(moments.means)) or not all_of(np.isfinite(moments.covs)):
+            raise TooLargeError(
+                "the posterior overflows floating point. Look for a noiseless step that grows "
+                "over a long chain, or rescale the variables."
+            )
         rank.require_consistent(factors, moments.means)
         return Outcome(factors, moments, log_partition, pinned)
 
 
 def _trusted(factors: Factorization, doubted: Integers) -> bool:
     return factors.in_range and not len(doubted)
+
+
+def _same_evidence(attempt: Factorization, first: Factorization) -> bool:
+    """Doubts are about the way down. Only another order can vouch for the way up."""
+    comparable = first.in_range and not (first.free_count or len(first.leftovers))
+    gap = abs(attempt.log_partition - first.log_partition)
+    return not comparable or gap <= 1e-6 * (1 + abs(first.log_partition))
 
 
 def _attempts(first: Factorization, doubted: list[Integers]) -> Iterator[Factorization]:
@@ -103,7 +118,28 @@ def _polish(factors: Factorization, moments: Moments) -> tuple[Factorization, Mo
         moments = factors.moments()
     if moments.any_doubt & _LOOSE and not all(site.variances.all() for site in factors.sites):
         moments = moments._replace(fixed=rank.fixed_coordinates(factors))
+        moments = _excuse_decayed(factors, moments)
     return factors, moments
+
+
+def _excuse_decayed(factors: Factorization, moments: Moments) -> Moments:
+    """Accept errors that are nothing beside the same coordinate's variance elsewhere in its array.
+
+    Exact readings make a moving average's variances decay without end, and no one needs ten
+    digits of 1e-40.
+    """
+    assert moments.fixed is not None
+    unknowns, variances = factors.unknowns, factors.unknowns.variances(moments.covs)
+    errors = np.where(moments.doubts > 0, EPSILON * moments.drifts**2, 0.0)
+    typical = np.where(moments.doubts > 0, 0.0, variances)
+    for space in unknowns.spans:
+        own = unknowns.of(space, typical)
+        for declaration in unknowns.model.populations[space].declarations:
+            part = own[declaration.ids.start : declaration.ids.stop]
+            part[:] = np.quantile(part, 0.999, axis=0) if len(part) else 0.0
+    excused = (moments.doubts & _LOOSE == LOOSE_VARIANCE) & (errors <= _DECAYED * typical)
+    doubts = np.where(excused, 0, moments.doubts)
+    return moments._replace(doubts=doubts, fixed=moments.fixed | (excused & (variances <= errors)))
 
 
 def _doubted(factors: Factorization, moments: Moments) -> Integers:

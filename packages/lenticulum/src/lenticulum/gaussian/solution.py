@@ -18,7 +18,7 @@ from lenticulum_core import (
     Space,
     TooLargeError,
 )
-from lenticulum_core.arrays import Array, Integers, all_of, diagonal, join, outer
+from lenticulum_core.arrays import Array, Integers, all_of, frozen, join, matvec, outer
 from lenticulum_core.batching import lazy
 from mycelium.model import Group, listing
 from mycelium.variables import Ids, as_index
@@ -50,7 +50,8 @@ class GaussianSolution:
             return self._complete.marginal(space, ids)
         covs = self._moments.covs[unknowns.spans[space].covs]
         covs = covs.reshape(-1, space.dimension, space.dimension)[index]
-        return self._belief(Group((space,), (ids,)), covs)
+        belief = self._belief(Group((space,), (ids,)), covs)
+        return self._as_rows(belief, ids) if len(ids) == 1 and space.dimension > 1 else belief
 
     def group_belief(self, index: int) -> Belief:
         group, width = self._problem.groups[index], self._problem.widths[index]
@@ -85,6 +86,14 @@ class GaussianSolution:
         self._check_draws(draws)
         draws += self.point[:, None]
         return {space: np.moveaxis(unknowns.of(space, draws), -1, 0) for space in unknowns.spans}
+
+    def mode(self) -> Mapping[Space, Array]:
+        unknowns = self._unknowns
+        if any(dropped.any() for dropped in unknowns.dropped.values()):
+            return self._complete.mode()
+        if len(self._free):
+            raise ImproperBeliefError(f"no value is the best: {self._explain(self._free[0])}")
+        return {space: frozen(unknowns.of(space, self.point)) for space in unknowns.spans}
 
     def log_partition(self) -> float:
         if len(self._free):
@@ -130,6 +139,17 @@ class GaussianSolution:
         culprit = int(numbers[flat.any(axis=-1)][0])
         return _flattened(belief, flat).explained(self._explain(culprit))
 
+    def _as_rows(self, belief: GaussianBelief, ids: Ids) -> GaussianBelief:
+        """A covariance loses the sharp direction of nearly collinear weights; their rows keep it."""
+        node = int(self._unknowns.nodes(belief.space, ids)[0])
+        if len(self._free) or belief.plain is not None or not self._unknowns.sizes[node]:
+            return belief
+        site = self._factors.root_rows(node)
+        if site is None or not self._factors.in_range or not all_of(site.variances):
+            return belief
+        site = site.replace(targets=matvec(site.rows, belief.moments()[0]))
+        return GaussianBelief.from_site(site, belief.space)
+
     def _directions(self, count: int) -> Array:
         if count not in self._flat:
             self._flat[count] = rank.free_directions(self._factors, self._free, count)
@@ -155,10 +175,8 @@ class GaussianSolution:
 
     def _check_draws(self, offsets: Array) -> None:
         """Zero what cannot vary, and refuse draws that rounding has carried off."""
-        unknowns, deviations = self._unknowns, np.zeros(len(offsets))
-        for space, span in unknowns.spans.items():
-            covs = self._moments.covs[span.covs].reshape(-1, space.dimension, space.dimension)
-            unknowns.of(space, deviations)[:] = np.sqrt(np.abs(diagonal(covs)))
+        unknowns = self._unknowns
+        deviations = np.sqrt(np.abs(unknowns.variances(self._moments.covs)))
         if self._moments.fixed is not None:
             deviations[self._moments.fixed] = 0.0
         offsets[deviations == 0] = 0.0

@@ -10,7 +10,7 @@ import numpy as np
 
 from lenticulum.gaussian.kernels.records import SPAN
 from lenticulum_core import GaussianSite, Real, Space, TooLargeError
-from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of, identity, join
+from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of, diagonal, identity, join
 from lenticulum_core.batching import lazy
 from mycelium.model import Group, Model
 from mycelium.variables import Ids, as_array, as_index
@@ -75,6 +75,14 @@ class Unknowns:
         pairs = zip(group.spaces, group.ids, strict=True)
         parts = [self.of(space, pool)[as_index(ids)] for space, ids in pairs]
         return parts[0] if len(parts) == 1 else join(parts, pool.ndim, axis=1)
+
+    def variances(self, covs: Array) -> Array:
+        """Each coordinate's, from the pool of covariances."""
+        parts = [
+            diagonal(covs[span.covs].reshape(-1, space.dimension, space.dimension)).ravel()
+            for space, span in self.spans.items()
+        ]
+        return np.concatenate(parts)
 
     def sizes_at(self, space: Space, ids: Ids) -> Integers:
         """The dimension of each of some elements, or 0 for one that is not an unknown."""

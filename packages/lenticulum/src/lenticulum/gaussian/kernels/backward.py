@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lenticulum.gaussian.kernels.compiling import kernel, step, wide
-from lenticulum.gaussian.kernels.forward import Bench
-from lenticulum.gaussian.kernels.lanes import (
+from lenticulum.compiled.compiling import kernel, step, wide
+from lenticulum.compiled.lanes import (
     LANES,
     Pointer,
     at,
@@ -28,6 +27,7 @@ from lenticulum.gaussian.kernels.lanes import (
     times_plus,
     total,
 )
+from lenticulum.gaussian.kernels.forward import SMALLEST_VARIANCE, Bench
 from lenticulum.gaussian.kernels.records import (
     Record,
     Records,
@@ -58,6 +58,7 @@ class Results(NamedTuple):
     shifted: bool  # whether ``means`` starts as the origin that offsets are added to
     covs: Array
     doubts: NDArray[np.uint8]
+    drifts: Array  # a bound on SPREAD_DRIFT, where there is a doubt
     most_drift: float  # the ratio of SPREAD_DRIFT² to the variance that is still trusted
     most_mean_drift: float  # likewise of MEAN_DRIFT to |mean| + deviation
 
@@ -172,9 +173,12 @@ def _judge(
 ) -> int:
     """Add this step's rounding to a coordinate's drifts, and say whether they are too large."""
     doubt = 0
-    if not (abs(sides[SPREAD_DRIFT]) + spread) ** 2 <= results.most_drift * variance:
+    if (
+        not (abs(sides[SPREAD_DRIFT]) + spread) ** 2
+        <= results.most_drift * variance + SMALLEST_VARIANCE
+    ):
         doubt |= LOOSE_VARIANCE
-    scale = abs(mean) + sides[DEVIATION]
+    scale = abs(mean) + sides[DEVIATION] + 1e-140  # what has decayed that far is zero
     if not abs(sides[MEAN_DRIFT]) + size <= results.most_mean_drift * scale:
         doubt |= LOOSE_MEAN
     sides[SPREAD_DRIFT] += jolt * spread
@@ -265,6 +269,7 @@ def find_moments(
                     doubt |= NEARLY_FREE
                 if doubt:
                     results.doubts[where + i] = doubt
+                    results.drifts[where + i] = abs(row[side + SPREAD_DRIFT]) + 2 * spread
                     doubts |= doubt
                 results.means[where + i] = mean
                 for j in range(size):

@@ -6,18 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenticulum.gaussian.kernels.compiling import kernel, step, wide
-from lenticulum.gaussian.kernels.curvature import absorb, add_term, clear_curvature, pass_curvature
-from lenticulum.gaussian.kernels.lanes import (
+from lenticulum.compiled.compiling import kernel, step, wide
+from lenticulum.compiled.lanes import (
     LANES,
     Pointer,
     at,
     load,
+    minus_product,
     no_memset,
     short_loops,
     store,
     times_plus,
 )
+from lenticulum.gaussian.kernels.curvature import absorb, add_term, clear_curvature, pass_curvature
 from lenticulum.gaussian.kernels.records import (
     Record,
     Terms,
@@ -39,7 +40,7 @@ from lenticulum.gaussian.kernels.rotations import (
 )
 from lenticulum_core.arrays import Array, Integers
 
-_SMALLEST_VARIANCE = 1e-280
+SMALLEST_VARIANCE = 1e-280
 
 
 class Numbers(NamedTuple):
@@ -106,7 +107,7 @@ def _take_term(
     variances = at(numbers.pool, batch.variances_at + element * batch.variances_step)
     for line in range(batch.height):
         _zero(row, first, width)
-        target, variance = targets[line], variances[line]
+        target, low, variance = targets[line], 0.0, variances[line]
         for index in range(batch.arity):
             channel = terms.channels[batch.first_channel + index]
             column, size = starts[2 * index], channel.width
@@ -115,11 +116,14 @@ def _take_term(
             if column < 0 or numbers.shifted:
                 origin = at(numbers.origin, channel.coordinate_base + starts[2 * index + 1] * size)
                 for offset in range(size):
-                    if entries[offset] != 0:
+                    if entries[offset] != 0 and numbers.shifted:
+                        # A second solve repairs the first only if its residuals are exact.
+                        target, low = minus_product(target, low, entries[offset], origin[offset])
+                    elif entries[offset] != 0:
                         target -= entries[offset] * origin[offset]
             entries = at(entries, size)
         if target == target and variance < np.inf:  # a row that reads a gap says nothing
-            merge_row(block, width, row, first, target, variance or HARD, at(bench.tally, 0))
+            merge_row(block, width, row, first, target + low, variance or HARD, at(bench.tally, 0))
 
 
 @step
@@ -140,7 +144,7 @@ def _keep_pivots(block: Pointer, front: Record, stored: Pointer, tally: Pointer)
         kept[side + VARIANCE] = max(variance, 0.0)
         if variance == np.inf:
             tally[FREE] += 1
-        elif 0 <= variance < _SMALLEST_VARIANCE:
+        elif 0 <= variance < SMALLEST_VARIANCE:
             tally[UNDERFLOW] += 1
 
 
@@ -156,6 +160,8 @@ def _pass_rows(
         target, variance = source[side + TARGET], source[side + VARIANCE]
         if variance == np.inf:
             continue
+        if 0 <= variance < SMALLEST_VARIANCE:
+            bench.tally[UNDERFLOW] += 1
         pivot = at(outer, columns[column] * (outer_side + LANES))
         vacant = pivot[outer_side + VARIANCE] == np.inf
         row = pivot if vacant else at(bench.spare, 0)

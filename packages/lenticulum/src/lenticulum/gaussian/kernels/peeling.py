@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from lenticulum.gaussian.kernels.compiling import kernel
-from lenticulum.gaussian.kernels.lanes import at
+from lenticulum.compiled.compiling import kernel
+from lenticulum.compiled.lanes import at
 from lenticulum.gaussian.kernels.records import Terms, node_of
 from lenticulum_core.arrays import Integers, Mask
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from lenticulum.gaussian.kernels.compiling import step, wide
-from lenticulum.gaussian.kernels.lanes import LANES, Pointer, at, short_loops
+from lenticulum.compiled.compiling import step, wide
+from lenticulum.compiled.lanes import LANES, Pointer, at, short_loops
 
 Records: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any

@@ -11,8 +11,8 @@ import math
 
 import numpy as np
 
-from lenticulum.gaussian.kernels.compiling import step
-from lenticulum.gaussian.kernels.lanes import (
+from lenticulum.compiled.compiling import step
+from lenticulum.compiled.lanes import (
     LANES,
     Pointer,
     at,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from lenticulum.gaussian.kernels.compiling import kernel, wide
-from lenticulum.gaussian.kernels.lanes import at
+from lenticulum.compiled.compiling import kernel, wide
+from lenticulum.compiled.lanes import at
 from lenticulum.gaussian.kernels.records import Records, Terms, Tree, padded, span_of
 from lenticulum.gaussian.kernels.rotations import VARIANCE
 from lenticulum_core.arrays import Array, Integers

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from lenticulum.gaussian.kernels.compiling import kernel, step, wide
-from lenticulum.gaussian.kernels.lanes import LANES, Pointer, at
+from lenticulum.compiled.compiling import kernel, step, wide
+from lenticulum.compiled.lanes import LANES, Pointer, at
 from lenticulum.gaussian.kernels.records import Records, Terms, Tree, node_of, padded
 from lenticulum_core.arrays import Integers
 

@@ -158,3 +158,60 @@ def short_loops(typing: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(), generate
+
+
+@_intrinsic
+def plus(typing: Any, a: Any, b: Any) -> Any:
+    """a + b."""
+    return _lanewise(_LANES, (a, b), lambda builder, a, b: builder.fadd(a, b))
+
+
+@_intrinsic
+def larger(typing: Any, a: Any, b: Any) -> Any:
+    """max(a, b)."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+    return _lanewise(_LANES, (a, b), emit)
+
+
+@_intrinsic
+def least_positive(typing: Any, least: Any, a: Any) -> Any:
+    """min(least, a), ignoring the zeros of ``a``."""
+
+    def emit(builder: Any, least: Any, a: Any) -> Any:
+        a = builder.select(builder.fcmp_ordered(">", a, _VECTOR(None)), a, least)
+        return builder.select(builder.fcmp_ordered("<", a, least), a, least)
+
+    return _lanewise(_LANES, (least, a), emit)
+
+
+@_intrinsic
+def is_type(typing: Any, value: Any, kind: Any) -> Any:
+    """Whether a named tuple is of a given class: a constant."""
+    answer = value.instance_class is kind.instance_class
+    return types.boolean(value, kind), lambda context, *_: context.get_constant(
+        types.boolean, answer
+    )
+
+
+@_intrinsic
+def minus_product(typing: Any, high: Any, low: Any, a: Any, b: Any) -> Any:
+    """(high + low) − a · b as a new pair, in twice the precision. Compilers must not fuse this."""
+    pair = types.UniTuple(types.float64, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        high, low, a, b = values
+        kind = ir.FunctionType(a.type, [a.type] * 3)
+        fma = cgutils.get_or_insert_function(builder.module, kind, "llvm.fma.f64")
+        product = builder.fmul(a, b)
+        product_error = builder.call(fma, [a, b, builder.fneg(product)])
+        rounded = builder.fsub(high, product)
+        taken = builder.fsub(high, rounded)
+        kept = builder.fsub(high, builder.fadd(rounded, taken))
+        error = builder.fadd(kept, builder.fsub(taken, product))
+        low = builder.fadd(low, builder.fsub(error, product_error))
+        return context.make_tuple(builder, pair, [rounded, low])
+
+    return pair(*(types.float64,) * 4), generate

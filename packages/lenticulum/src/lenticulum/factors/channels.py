@@ -1,0 +1,9 @@
+"""Names for the channels of a factor that takes any number."""
+
+from functools import cache
+
+
+@cache
+def numbered(count: int) -> tuple[str, ...]:
+    """``x, y, z`` while they last, and otherwise ``x1, ..., xn``."""
+    return ("x", "y", "z")[:count] if count <= 3 else tuple(f"x{i + 1}" for i in range(count))

@@ -1,0 +1,55 @@
+"""The exact solvers as mycelium sees them. Each loads numba only when a graph needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lenticulum_core import Discrete, Real, Site, Space
+from mycelium import Fused
+from mycelium.model import Group, Model, groups_of
+from mycelium.passing import Engine
+from mycelium.wiring import Wiring
+
+
+@dataclass(frozen=True)
+class GaussianFuser:
+    """Square-root elimination for Real spaces. The mean that it finds is also the mode."""
+
+    max_memory: float | None = None
+    may_approximate = False  # loopy variances can be far off
+
+    def handles(self, space: Space) -> bool:
+        return isinstance(space, Real)
+
+    def engine(self, wiring: Wiring, sites: Sequence[Site], *, tree: bool) -> Engine | None:
+        return None
+
+    def fuse(self, model: Model, groups: Sequence[Group], sites: Sequence[Site]) -> Fused:
+        from lenticulum.gaussian.fused import FusedGaussians
+
+        return FusedGaussians(model, groups, sites, self.max_memory)
+
+
+@dataclass(frozen=True)
+class TableFuser:
+    """Bucket elimination and compiled messages for Discrete spaces, summing or maximising."""
+
+    max_memory: float | None = None
+    maximise: bool = False
+    may_approximate = True
+
+    def handles(self, space: Space) -> bool:
+        return isinstance(space, Discrete)
+
+    def engine(self, wiring: Wiring, sites: Sequence[Site], *, tree: bool) -> Engine | None:
+        from lenticulum.tables.fused import check_sites
+        from lenticulum.tables.loopy import TableMessages
+
+        check_sites([groups_of(plate)[0] for plate in wiring.model.plates], sites)
+        return TableMessages(wiring, sites, tree=tree, maximise=self.maximise)
+
+    def fuse(self, model: Model, groups: Sequence[Group], sites: Sequence[Site]) -> Fused:
+        from lenticulum.tables.fused import FusedTables
+
+        return FusedTables(model, groups, self.max_memory, self.maximise)

@@ -1,0 +1,185 @@
+"""Multiplying tables over a clique and summing the product into others, without ever storing it.
+
+The clique is walked in blocks over its last axes. Within a block each operand is a list of
+offsets, each the start of a run over which that operand is contiguous or constant.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lenticulum.compiled.compiling import step
+from lenticulum.compiled.lanes import Pointer, at
+from lenticulum.tables.kernels.buckets import BLOCK, Domains
+from lenticulum.tables.kernels.net import Net
+from lenticulum.tables.kernels.semirings import Semiring, either, one, product, zero
+from lenticulum_core.arrays import Array, Integers
+
+MOST_AXES = 48
+# An operand is a row of integers: these fields, then its stride along each axis of the clique.
+BASE, IS_TABLE, RUN, CONTIGUOUS, HERE, STRIDES = range(6)
+FIELDS = STRIDES + MOST_AXES
+_SHORTEST_RUN = 8
+
+
+class Desk(NamedTuple):
+    """Scratch for one clique."""
+
+    members: Integers  # the node on each axis
+    axis_of: Integers
+    digits: Integers
+    operands: Integers
+    offsets: Integers
+    block: Array
+
+
+@step
+def describe(
+    net: Net,
+    domains: Domains,
+    desk: Desk,
+    axes: int,
+    index: int,
+    base: int,
+    nodes: Pointer,
+    arity: int,
+    is_table: bool,
+) -> None:
+    """Make operand ``index`` the array at ``base`` over ``nodes``.
+
+    A table has all their states, and a message only those that are still possible.
+    """
+    operand, stride = at(desk.operands, index * FIELDS), 1
+    for axis in range(axes):
+        operand[STRIDES + axis] = 0
+    for channel in range(arity - 1, -1, -1):
+        node = nodes[channel]
+        if domains.counts[node] > 1:
+            operand[STRIDES + desk.axis_of[node]] += stride
+        else:
+            base += domains.states[net.state_at[node]] * stride
+        stride *= net.sizes[node] if is_table else domains.counts[node]
+    operand[BASE], operand[IS_TABLE] = base, int(is_table)
+
+
+@step
+def _offset(net: Net, domains: Domains, operand: Pointer, node: int, axis: int, digit: int) -> int:
+    state = domains.states[net.state_at[node] + digit] if operand[IS_TABLE] else digit
+    return state * operand[STRIDES + axis]  # type: ignore[no-any-return]
+
+
+@step
+def _lay_out(
+    net: Net,
+    domains: Domains,
+    desk: Desk,
+    operand: Pointer,
+    offsets: Pointer,
+    outer: int,
+    axes: int,
+) -> None:
+    """Find an operand's run, and the offset of each run within a block."""
+    contiguous, run, inner = operand[STRIDES + axes - 1] != 0, 1, axes
+    while inner > outer:
+        node, stride = desk.members[inner - 1], operand[STRIDES + inner - 1]
+        gapless = not operand[IS_TABLE] or domains.counts[node] == net.sizes[node]
+        if not ((stride == run and gapless) if contiguous else stride == 0):
+            break
+        run, inner = run * domains.counts[node], inner - 1
+    if run < _SHORTEST_RUN:
+        run, inner = 1, axes
+    operand[RUN], operand[CONTIGUOUS], offsets[0], filled = run, int(contiguous), 0, 1
+    for axis in range(inner - 1, outer - 1, -1):
+        node = desk.members[axis]
+        for digit in range(domains.counts[node] - 1, -1, -1):
+            shift = _offset(net, domains, operand, node, axis, digit)
+            for index in range(filled):
+                offsets[digit * filled + index] = offsets[index] + shift
+        filled *= domains.counts[node]
+
+
+@step
+def _multiply_in(
+    ring: Semiring, block: Pointer, size: int, operand: Pointer, offsets: Pointer, values: Pointer
+) -> None:
+    run = operand[RUN]
+    if run == 1:
+        for index in range(size):
+            block[index] = product(ring, block[index], values[offsets[index]])
+        return
+    for index in range(size // run):
+        out, source = at(block, index * run), at(values, offsets[index])
+        if operand[CONTIGUOUS]:
+            for k in range(run):
+                out[k] = product(ring, out[k], source[k])
+        else:
+            value = source[0]
+            for k in range(run):
+                out[k] = product(ring, out[k], value)
+
+
+@step
+def _sum_out(
+    ring: Semiring, block: Pointer, size: int, operand: Pointer, offsets: Pointer, values: Pointer
+) -> None:
+    run = operand[RUN]
+    if run == 1:
+        for index in range(size):
+            values[offsets[index]] = either(ring, values[offsets[index]], block[index])
+        return
+    for index in range(size // run):
+        source, out = at(block, index * run), at(values, offsets[index])
+        if operand[CONTIGUOUS]:
+            for k in range(run):
+                out[k] = either(ring, out[k], source[k])
+        else:
+            total = out[0]
+            for k in range(run):
+                total = either(ring, total, source[k])
+            out[0] = total
+
+
+@step
+def contract(
+    ring: Semiring,
+    net: Net,
+    domains: Domains,
+    desk: Desk,
+    memory: Array,
+    axes: int,
+    inputs: int,
+    operands: int,
+) -> None:
+    """Add the product of the first ``inputs`` operands, summed as each needs, into the others."""
+    counts, members, digits, block = domains.counts, desk.members, desk.digits, at(desk.block, 0)
+    outer, size, blocks = axes - 1, counts[members[axes - 1]], 1
+    while outer > 0 and size * counts[members[outer - 1]] <= BLOCK:
+        outer, size = outer - 1, size * counts[members[outer - 1]]
+    for axis in range(outer):
+        digits[axis], blocks = 0, blocks * counts[members[axis]]
+    for index in range(operands):
+        operand, offsets = at(desk.operands, index * FIELDS), at(desk.offsets, index * size)
+        _lay_out(net, domains, desk, operand, offsets, outer, axes)
+    for _ in range(blocks):
+        common = one(ring)  # of the inputs that are constant here; if it is 0, so is the block
+        for index in range(operands):
+            operand = at(desk.operands, index * FIELDS)
+            operand[HERE] = operand[BASE]
+            for axis in range(outer):
+                operand[HERE] += _offset(net, domains, operand, members[axis], axis, digits[axis])
+            if index < inputs and operand[RUN] == size and not operand[CONTIGUOUS]:
+                common = product(ring, common, memory[operand[HERE]])
+        if common != zero(ring):
+            for k in range(size):
+                block[k] = common
+            for index in range(operands):
+                operand, offsets = at(desk.operands, index * FIELDS), at(desk.offsets, index * size)
+                if index >= inputs:
+                    _sum_out(ring, block, size, operand, offsets, at(memory, operand[HERE]))
+                elif operand[RUN] < size or operand[CONTIGUOUS]:
+                    _multiply_in(ring, block, size, operand, offsets, at(memory, operand[HERE]))
+        for axis in range(outer - 1, -1, -1):
+            digits[axis] += 1
+            if digits[axis] < counts[members[axis]]:
+                break
+            digits[axis] = 0

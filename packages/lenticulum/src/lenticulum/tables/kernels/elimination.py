@@ -1,0 +1,242 @@
+"""Bucket elimination: messages up the tree and down again, and joint choices from those going up.
+
+All arrays lie in one ``memory``: the tables, each node's marginal, then the messages of each way.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lenticulum.compiled.compiling import kernel, step
+from lenticulum.compiled.lanes import Pointer, at
+from lenticulum.tables.kernels.buckets import Buckets, Domains
+from lenticulum.tables.kernels.contraction import Desk, contract, describe
+from lenticulum.tables.kernels.net import QUERY, Net
+from lenticulum.tables.kernels.semirings import (
+    Semiring,
+    inverse,
+    linear,
+    logarithm,
+    normalise,
+    one,
+    probability,
+    product,
+    rescale,
+    zero,
+)
+from lenticulum_core.arrays import Array, Integers, Mask
+
+_SMALLEST_PRODUCT = 1e-290
+
+
+class Memory(NamedTuple):
+    """The numbers, where each part of them starts, and bounds on how small they are."""
+
+    values: Array
+    marginals_at: int
+    up_at: int
+    down_at: int
+    table_floors: Array
+    message_floors: Array
+
+
+@step
+def _clear(ring: Semiring, values: Pointer, count: int) -> None:
+    for index in range(count):
+        values[index] = zero(ring)
+
+
+@step
+def _add_message(
+    net: Net, domains: Domains, tree: Buckets, desk: Desk, axes: int, slot: int, start: int, i: int
+) -> int:
+    nodes, arity = (
+        at(tree.separators, tree.separator_at[i]),
+        tree.separator_at[i + 1] - tree.separator_at[i],
+    )
+    describe(net, domains, desk, axes, slot, start + tree.message_at[i], nodes, arity, False)
+    return slot + 1
+
+
+@step
+def _add_terms(
+    net: Net,
+    domains: Domains,
+    tree: Buckets,
+    desk: Desk,
+    axes: int,
+    slot: int,
+    i: int,
+    queries: bool,
+) -> int:
+    term = tree.first_term[i]
+    while term >= 0:
+        if (net.kinds[term] == QUERY) == queries:
+            nodes, arity = (
+                at(net.scope, net.scope_at[term]),
+                net.scope_at[term + 1] - net.scope_at[term],
+            )
+            describe(
+                net, domains, desk, axes, slot, net.table_at[net.table_of[term]], nodes, arity, True
+            )
+            slot += 1
+        term = tree.next_term[term]
+    return slot
+
+
+@step
+def _set_inputs(
+    net: Net, domains: Domains, tree: Buckets, desk: Desk, memory: Memory, i: int
+) -> tuple[int, int, float]:
+    """Lay out a bucket's terms and children: (axes, operands, a bound on their products)."""
+    axes = 1 + tree.separator_at[i + 1] - tree.separator_at[i]
+    for axis in range(axes):
+        node = tree.separators[tree.separator_at[i] + axis - 1] if axis else tree.order[i]
+        desk.members[axis], desk.axis_of[node] = node, axis
+    slot, floor = _add_terms(net, domains, tree, desk, axes, 0, i, False), 1.0
+    term, child = tree.first_term[i], tree.first_child[i]
+    while term >= 0:
+        floor, term = floor * memory.table_floors[net.table_of[term]], tree.next_term[term]
+    while child >= 0:
+        slot = _add_message(net, domains, tree, desk, axes, slot, memory.up_at, child)
+        floor, child = floor * memory.message_floors[child], tree.next_child[child]
+    return axes, slot, floor
+
+
+@step
+def _entry(net: Net, term: int, states: Pointer) -> int:
+    """Where a term's value lies when each node is in its state."""
+    index = 0
+    for node in net.scope[net.scope_at[term] : net.scope_at[term + 1]]:
+        index = index * net.sizes[node] + states[node]
+    return net.table_at[net.table_of[term]] + index  # type: ignore[no-any-return]
+
+
+@kernel
+def eliminate(
+    ring: Semiring,
+    net: Net,
+    domains: Domains,
+    tree: Buckets,
+    desk: Desk,
+    memory: Memory,
+    wanted: Mask,
+) -> float:
+    """Find the marginals of the ``wanted`` nodes and of the queries, not yet normalised.
+
+    Returns the log-partition of the scaled tables, or NaN if a product might have underflowed.
+    """
+    size, values, total = len(tree.order), memory.values, 0.0
+    for node in range(len(net.sizes)):
+        desk.axis_of[node] = domains.states[net.state_at[node]]
+    term = tree.first_term[size]
+    while term >= 0:
+        entry = _entry(net, term, at(desk.axis_of, 0))
+        if net.kinds[term] == QUERY:
+            values[entry] = one(ring)
+        elif linear(ring) and memory.table_floors[net.table_of[term]] < _SMALLEST_PRODUCT:
+            return np.nan
+        total, term = total + logarithm(ring, values[entry]), tree.next_term[term]
+
+    for turn in range(2 * size):
+        down = turn >= size
+        i = 2 * size - 1 - turn if down else turn
+        node, count = tree.order[i], tree.message_at[i + 1] - tree.message_at[i]
+        if down and not wanted[node]:
+            continue
+        axes, slot, floor = _set_inputs(net, domains, tree, desk, memory, i)
+        up = at(values, memory.up_at + tree.message_at[i])
+        if down and axes > 1:
+            # The parent left its belief about the separator, in which this message is counted.
+            belief = at(values, memory.down_at + tree.message_at[i])
+            for k in range(count):
+                belief[k] = product(ring, belief[k], inverse(ring, up[k]))
+            floor *= rescale(ring, belief, count)[1]
+            slot = _add_message(net, domains, tree, desk, axes, slot, memory.down_at, i)
+        if linear(ring) and not floor > _SMALLEST_PRODUCT:
+            return np.nan
+        inputs = slot
+        if down:
+            slot = _add_terms(net, domains, tree, desk, axes, slot, i, True)
+            start = memory.marginals_at + net.state_at[node]
+            _clear(ring, at(values, start), net.sizes[node])
+            describe(net, domains, desk, axes, slot, start, at(tree.order, i), 1, True)
+            slot, child = slot + 1, tree.first_child[i]
+            while child >= 0:
+                if wanted[tree.order[child]]:
+                    length = tree.message_at[child + 1] - tree.message_at[child]
+                    _clear(ring, at(values, memory.down_at + tree.message_at[child]), length)
+                    slot = _add_message(net, domains, tree, desk, axes, slot, memory.down_at, child)
+                child = tree.next_child[child]
+        else:
+            _clear(ring, up, count)
+            slot = _add_message(net, domains, tree, desk, axes, slot, memory.up_at, i)
+        contract(ring, net, domains, desk, values, axes, inputs, slot)
+        if not down:
+            scale, memory.message_floors[i] = rescale(ring, up, count)
+            total += scale
+            if total == -np.inf:
+                return total
+            if wanted[node] and axes > 1:
+                wanted[tree.order[tree.parents[i]]] = True
+    return total
+
+
+@step
+def _pick(ring: Semiring, scores: Pointer, count: int, level: float) -> int:
+    """The state at a quantile; for a negative level, the best."""
+    best = 0
+    for state in range(count):
+        best = state if scores[state] > scores[best] else best
+    if level >= 0:
+        normalise(ring, scores, count)
+        for state in range(count):
+            level -= probability(ring, scores[state])
+            if level < 0:
+                return state
+    return best
+
+
+@kernel
+def choose(
+    ring: Semiring,
+    net: Net,
+    domains: Domains,
+    tree: Buckets,
+    desk: Desk,
+    memory: Memory,
+    barren: Integers,
+    levels: Array,
+    chosen: Integers,
+) -> None:
+    """Fill each row of ``chosen`` with a state for every node, each given those chosen before."""
+    ranks, scores, size = desk.axis_of, at(desk.block, 0), len(tree.order)
+    for draw in range(len(chosen)):
+        states = at(chosen, draw * chosen.shape[1])
+        for node in range(len(net.sizes)):
+            states[node] = domains.states[net.state_at[node]]
+        for i in range(size - 1, -1 - len(barren), -1):
+            first = tree.first_term[i] if i >= 0 else barren[i]
+            node = tree.order[i] if i >= 0 else net.scope[net.scope_at[first + 1] - 1]
+            for rank in range(domains.counts[node]):
+                ranks[node], states[node] = rank, domains.states[net.state_at[node] + rank]
+                score, term, child = one(ring), first, tree.first_child[i] if i >= 0 else -1
+                while term >= 0:
+                    score = product(ring, score, memory.values[_entry(net, term, states)])
+                    term = tree.next_term[term]
+                while child >= 0:
+                    index = 0
+                    for k in range(tree.separator_at[child], tree.separator_at[child + 1]):
+                        index = (
+                            index * domains.counts[tree.separators[k]] + ranks[tree.separators[k]]
+                        )
+                    index += memory.up_at + tree.message_at[child]
+                    score, child = (
+                        product(ring, score, memory.values[index]),
+                        tree.next_child[child],
+                    )
+                scores[rank] = score
+            ranks[node] = _pick(ring, scores, domains.counts[node], levels[draw, node])
+            states[node] = domains.states[net.state_at[node] + ranks[node]]

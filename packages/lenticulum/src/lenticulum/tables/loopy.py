@@ -1,0 +1,198 @@
+"""The compiled engine that schedules drive on a graph of tables and gates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from lenticulum.tables.kernels.decoding import decode
+from lenticulum.tables.kernels.loopy import FLOOR, Loops, pool, send
+from lenticulum.tables.kernels.semirings import LogSum, Max, Semiring, Sum
+from lenticulum.tables.network import Network, starts
+from lenticulum_core import Belief, CategoricalBelief, Discrete, NoRuleError, Site, Space
+from lenticulum_core.arrays import Array, Integers, Mask, all_of, log
+from lenticulum_core.threads import together
+from mycelium.model import Group, groups_of
+from mycelium.variables import Ids, as_index
+from mycelium.wiring import Wiring
+
+_WORTH_A_THREAD = 3000  # terms or nodes in one step
+
+
+class TableMessages:
+    """Sum-product, in logarithms on a tree or where a product could underflow; or max-product.
+
+    A table of one channel is part of its variable from the start, and is never damped.
+    """
+
+    stuck: str | None = None
+    approximate = False
+
+    def __init__(
+        self, wiring: Wiring, sites: Sequence[Site], *, tree: bool, maximise: bool
+    ) -> None:
+        self.wiring = wiring
+        groups = [groups_of(plate)[0] for plate in wiring.model.plates]
+        network = self._network = Network(wiring.model, groups, sites, unfold=False)
+        net, tables = network.net, np.empty(len(network.given))
+        self._arity = np.diff(net.scope_at)
+        self._ring: Semiring = Max() if maximise else LogSum() if tree else Sum()
+        self._scales, floors = network.tables(self._ring, tables)
+        hard = not (all_of(net.table_of >= 0) and all_of(tables > 0))
+        if isinstance(self._ring, Sum) and not self._stays_in_range(floors):
+            self._ring = LogSum()
+            self._scales, _ = network.tables(self._ring, tables)
+        self._linear = isinstance(self._ring, Sum)
+
+        lengths, self._linked = net.sizes[net.scope], np.repeat(self._arity > 1, self._arity)
+        slots, edges = starts(lengths), np.flatnonzero(self._linked)
+        self._loops = Loops(
+            tables,
+            slots,
+            slots[edges[np.argsort(net.scope[edges], kind="stable")]],
+            starts(np.bincount(net.scope[edges], minlength=len(net.sizes))),
+            np.zeros(net.state_at[-1]),
+            np.repeat(1 / lengths if self._linear else -np.log(lengths) * (not maximise), lengths),
+            np.full(slots[-1], float(self._linear)),
+            np.zeros(net.state_at[-1]),
+            np.zeros(len(net.sizes)),
+            hard,
+        )
+        widths = np.diff(slots[net.scope_at])
+        self._spares = np.empty((2, max(3 * widths.max(initial=0), net.sizes.max(initial=0)) + 64))
+        self._set_priors()
+        self._step: tuple[Integers | None, Integers, Integers] = (None, edges, edges)
+        pool(self._ring, net, self._loops, np.arange(len(net.sizes)), self._spares[0])
+        self._check_data()
+
+    def collapsed(self) -> str | None:
+        return None
+
+    def begin_sweep(self) -> None:
+        """Nothing here is random."""
+
+    def send(self, edges: Integers, damping: float) -> None:
+        ring, net, loops = self._ring, self._network.net, self._loops
+        if edges is not self._step[0]:
+            terms = _distinct(self.wiring.factor[edges], len(self._arity))
+            nodes = _distinct(self.wiring.node[edges], len(net.sizes))
+            self._step = (edges, terms[self._arity[terms] > 1], nodes)
+        _, terms, nodes = self._step
+        self._share(lambda some, spare: send(ring, net, loops, some, damping, spare, False), terms)
+        self._share(lambda some, spare: pool(ring, net, loops, some, spare), nodes)
+
+    def moves(self) -> Array:
+        moves = self._loops.moves.copy()
+        self._loops.moves[:] = 0.0
+        if np.isnan(moves.sum()):
+            touching = np.flatnonzero(self._network.net.scope == np.isnan(moves).argmax())
+            terms = np.searchsorted(self._network.net.scope_at, touching, side="right") - 1
+            raise self._network.contradiction(int(terms[-1]))
+        return moves
+
+    def marginal(self, space: Space, ids: Ids) -> Belief:
+        assert isinstance(space, Discrete)
+        values = self._network.by_state(self._loops.beliefs)[space][as_index(ids)]
+        return CategoricalBelief.trusted(values, space, logarithmic=not self._linear)
+
+    def joint(self, group: Group) -> Belief:
+        if len(group.ids) > 1:
+            raise NoRuleError("message passing gives no joint beliefs; they need elimination")
+        return self.marginal(group.spaces[0], group.ids[0])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Mapping[Space, Array]:
+        raise NoRuleError("message passing gives no joint samples; they need elimination")
+
+    def mode(self) -> Mapping[Space, Array]:
+        return self._network.by_node(
+            decode(self._ring, self._network.net, self._loops, self._spares[0])
+        )
+
+    def log_partition(self) -> float:
+        """Bethe's estimate: the integrals of the factors and the nodes, less those of the edges."""
+        net, loops, terms = self._network.net, self._loops, np.flatnonzero(self._arity > 1)
+        raw, cavities = self._unscaled(terms)
+        messages, first = self._logs(loops.messages), net.scope_at[terms]
+        nodes = self._prior_logs + self._at_states(messages, self._linked)
+        total = self._scales[net.table_of[net.table_of >= 0]].sum()
+        if len(nodes):
+            total += np.logaddexp.reduceat(nodes, net.state_at[:-1]).sum()
+        if len(terms):
+            total += np.logaddexp.reduceat(raw + cavities, loops.slots[:-1])[first].sum()
+            total -= np.logaddexp.reduceat(messages + cavities, loops.slots[:-1])[
+                self._linked
+            ].sum()
+        return float(total)
+
+    def _stays_in_range(self, floors: Array) -> bool:
+        """Whether no product of the messages into one node, or of a table's cavities, underflows."""
+        net = self._network.net
+        depths = -log(np.append(floors, 1.0))[np.maximum(net.table_of, -1)]
+        edges = np.repeat(depths, self._arity) + np.log(net.sizes)[net.scope]
+        nodes = np.bincount(net.scope, edges, minlength=len(net.sizes))
+        arity = self._arity[net.table_of >= 0].max(initial=1)
+        return bool(nodes.max(initial=0.0) * max(arity / 3, 1) < -np.log(FLOOR))
+
+    def _set_priors(self) -> None:
+        loops = self._loops
+        self._prior_logs = log(self._network.allowed().astype(float))
+        if not all_of(self._linked):
+            raw, _ = self._unscaled(np.flatnonzero(self._arity == 1))
+            self._prior_logs += self._at_states(raw, ~self._linked)
+        loops.priors[:] = np.exp(self._prior_logs) if self._linear else self._prior_logs
+
+    def _check_data(self) -> None:
+        """A factor between observed variables is never asked to send, but can still be impossible."""
+        net = self._network.net
+        if len(self._arity) and self._network.observed.any():
+            seen = np.logical_and.reduceat(self._network.observed[net.scope], net.scope_at[:-1])
+            terms = np.flatnonzero(seen & (self._arity > 1))
+            send(self._ring, net, self._loops, terms, 0.0, self._spares[0], False)
+            pool(
+                self._ring,
+                net,
+                self._loops,
+                np.flatnonzero(self._network.observed),
+                self._spares[0],
+            )
+        self.moves()
+
+    def _unscaled(self, terms: Integers) -> tuple[Array, Array]:
+        """The logarithms of some terms' messages before normalising, and of the cavities used."""
+        loops = self._loops
+        loops = loops._replace(
+            messages=np.ones(len(loops.messages)), cavities=loops.cavities.copy()
+        )
+        send(self._ring, self._network.net, loops, terms, 0.0, self._spares[0], True)
+        return self._logs(loops.messages), self._logs(loops.cavities)
+
+    def _at_states(self, logs: Array, edges: Mask) -> Array:
+        """The sum, at each state of each node, of the logarithms on some of its edges."""
+        net, slots = self._network.net, self._loops.slots
+        lengths = np.diff(slots)[edges]
+        within = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        states = np.repeat(net.state_at[net.scope[edges]], lengths) + within
+        values = logs[np.repeat(slots[:-1][edges], lengths) + within]
+        return np.bincount(states, values, minlength=net.state_at[-1]).astype(float)
+
+    def _logs(self, values: Array) -> Array:
+        return log(values) if self._linear else values
+
+    def _share(self, work: Callable[[Integers, Array], None], items: Integers) -> None:
+        if len(items) < _WORTH_A_THREAD:
+            work(items, self._spares[0])
+        else:
+            half = len(items) // 2
+            together(
+                lambda: work(items[:half], self._spares[0]),
+                lambda: work(items[half:], self._spares[1]),
+            )
+
+
+def _distinct(items: Integers, count: int) -> Integers:
+    if 50 * len(items) < count:
+        return np.unique(items)
+    present = np.zeros(count, dtype=bool)
+    present[items] = True
+    return np.flatnonzero(present)
