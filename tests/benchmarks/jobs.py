@@ -3,9 +3,30 @@
 Peers run in environments of their own, so this module needs nothing but numpy.
 """
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
+DATA = Path(__file__).parents[3] / "shared/data"
+# Up to five leaves chosen at random, each with the number of its state in one draw of the network.
+EVIDENCE = {
+    "alarm": {"HRBP": 1, "HRSAT": 2, "MINVOL": 2, "EXPCO2": 3, "BP": 0},
+    "andes": {"SNode_68": 0, "SNode_123": 1, "SNode_151": 0, "SNode_155": 0, "TRY26": 1},
+    "barley": {"s2225": 0, "slt22": 2, "s2528": 0, "tkv": 2, "spndx": 3},
+    "diabetes": {"bg_24": 4, "cho_24": 16},
+    "water": {"CKND_12_45": 1, "CKNN_12_45": 1, "CKNI_12_45": 2, "CNON_12_45": 1, "CNOD_12_45": 0},
+    "munin1": {
+        "R_APB_MUPINSTAB": 0,
+        "R_APB_QUAN_MUPDUR": 9,
+        "R_MEDD2_CV_EW": 15,
+        "R_APB_SPONT_NEUR_DISCH": 0,
+        "R_APB_QUAN_MUPAMP": 10,
+    },
+    "child": {"GruntingReport": 0, "LowerBodyO2": 0, "LVHreport": 0, "XrayReport": 2, "RUQO2": 1},
+    "hailfinder": {"WindAloft": 0, "MeanRH": 2, "SfcWndShfDis": 5, "MvmtFeatures": 0, "R5Fcst": 2},
+    "pathfinder": {"F103": 0, "F76": 1, "F75": 0, "F19": 0, "F71": 1},
+}
 
 
 class Smoother(NamedTuple):
@@ -59,6 +80,63 @@ def spread_sample(size, count=40):
     return np.random.default_rng(1).choice(size, min(count, size), replace=False)
 
 
+class Network(NamedTuple):
+    path: Path
+    evidence: dict
+
+
+def network(name):
+    (path,) = DATA.glob(f"bif/{name}.bif*")
+    return Network(path, EVIDENCE.get(name, {}))
+
+
+class Hmm(NamedTuple):
+    start: np.ndarray
+    step: np.ndarray
+    emission: np.ndarray
+    y: np.ndarray
+
+
+def hmm(states, steps, symbols=20, seed=0):
+    rng = np.random.default_rng(seed)
+    start, *step = rng.dirichlet(np.ones(states), states + 1)
+    emission = rng.dirichlet(np.ones(symbols), states)
+    return Hmm(
+        start, (np.array(step) + np.eye(states)) / 2, emission, rng.integers(symbols, size=steps)
+    )
+
+
+class Mrf(NamedTuple):
+    """Log-potentials on a grid, with a table of its own for each edge."""
+
+    first: np.ndarray
+    second: np.ndarray
+    unary: np.ndarray
+    pairwise: np.ndarray
+    maximise: bool
+
+
+def mrf(side, states, maximise=False, seed=0):
+    rng, (first, second, _) = np.random.default_rng(seed), grid(side)
+    unary, pairwise = (
+        rng.normal(size=(side**2, states)),
+        rng.normal(size=(len(first), states, states)),
+    )
+    return Mrf(first, second, unary, 0.5 * pairwise, maximise)
+
+
+class Code(NamedTuple):
+    checks: np.ndarray
+    ratios: np.ndarray
+
+
+def ldpc(length, seed=0):
+    """A (3, 6) code, too noisy to decode so that no side stops early."""
+    rng = np.random.default_rng(seed)
+    checks = np.concatenate([rng.permutation(length) for _ in range(3)]).reshape(-1, 6)
+    return Code(checks, 2 * rng.normal(1, 1.0, length))
+
+
 JOBS = {
     "smoother, state 1, T=1e6": ("smoother", {"state": 1, "obs": 1, "steps": 1_000_000}),
     "smoother, state 4, T=1e5": ("smoother", {"state": 4, "obs": 2, "steps": 100_000}),
@@ -76,5 +154,32 @@ JOBS = {
     "grid 300x300": ("grid", {"side": 300}),
     "loop, 2e5 reused factors": ("walk", {"steps": 100_000}),
     "loop, 2e5 new factors": ("varied_walk", {"steps": 100_000}),
+    **{f"marginals, {name}": ("network", {"name": name}) for name in EVIDENCE},
+    **{
+        f"read {name}": ("reading", {"name": name})
+        for name in ["munin1", "water", "barley", "diabetes", "pathfinder"]
+    },
+    **{
+        f"{kind}, {states} states, T={label}": (
+            kind,
+            {"states": states, "steps": int(float(label))},
+        )
+        for kind in ("hmm", "viterbi")
+        for states, label in [(8, "1e6"), (64, "2e4")]
+    },
+    **{
+        f"flooding {mode}, {states} states": (
+            "mrf",
+            {"side": side, "states": states, "maximise": mode == "max"},
+        )
+        for side, states in [(200, 2), (100, 16)]
+        for mode in ("sum", "max")
+    },
+    "ldpc, n=1e4": ("ldpc", {"length": 10_002}),
 }
-MAKERS = {"smoother": smoother, "grid": grid, "walk": walk, "varied_walk": walk}
+MAKERS = {
+    **{maker.__name__: maker for maker in (smoother, grid, walk, network, hmm, mrf, ldpc)},
+    "varied_walk": walk,
+    "reading": network,
+    "viterbi": hmm,
+}

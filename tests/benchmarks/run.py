@@ -12,11 +12,31 @@ from pathlib import Path
 
 import numpy as np
 
-from jobs import JOBS
+from jobs import DATA, JOBS
 
-AGREEMENT = 1e-6  # dynamax adds 1e-9 to every solve
+# dynamax adds 1e-9 to every solve, and pyAgrum and PGMax hold their numbers in float32.
+AGREEMENT = {"pgmax": 1e-3}
+DEFAULT_AGREEMENT = 1e-6
 # Peers conflict with one another, so these get an environment each. dynamax is fastest on this jax.
-ENVIRONMENTS = {"dynamax": ["dynamax==1.0.3", "jax==0.4.30"], "gtsam": ["gtsam==4.3.0"]}
+ENVIRONMENTS = {
+    "dynamax": ["dynamax==1.0.3", "jax==0.4.30"],
+    "gtsam": ["gtsam==4.3.0"],
+    **{side: ["pyagrum"] for side in ("lazy", "shenoy", "pyagrum")},
+    "pgmpy": ["pgmpy==1.1.2"],
+    "hmmlearn": ["hmmlearn"],
+    "ldpc": ["ldpc"],
+    "pgmax": ["jax==0.6.2", "numba", "scipy", "absl-py"],
+}
+PEERS = {
+    "grid": ["gtsam", "splu"],
+    "walk": ["gtsam"],
+    "varied_walk": ["gtsam"],
+    "reading": ["pyagrum"],
+    "hmm": ["hmmlearn", "dynamax"],
+    "viterbi": ["hmmlearn", "dynamax"],
+    "mrf": ["pgmax"],
+    "ldpc": ["ldpc"],
+}
 FIRST_SOLVE = """
 import lenticulum as ln
 g = ln.FactorGraph()
@@ -31,30 +51,55 @@ LOOP = "g.add(ln.LinearGaussian(1, var=1), x[0], x[8])"
 
 def peers_of(name):
     kind, options = JOBS[name]
+    if kind == "network":  # pyAgrum's two engines; they cannot read child, and take 30 s on munin1
+        return {"munin1": ["pgmpy"], "child": ["pgmpy"], "water": ["lazy", "pgmpy"]}.get(
+            options["name"], ["lazy", "shenoy"]
+        )
     if kind != "smoother":
-        return ["gtsam", "splu"] if kind == "grid" else ["gtsam"]
+        return PEERS[kind]
     plain = not (options.get("varying") or options.get("series"))
     return ["dynamax", "statsmodels"] if plain else ["statsmodels"]
 
 
 def measure(side, name):
-    command = [sys.executable]
+    command, uv, environment = [sys.executable], os.environ.get("UV", "uv"), dict(os.environ)
     if side in ENVIRONMENTS:
         needs = [word for package in ENVIRONMENTS[side] for word in ("--with", package)]
-        command = [os.environ.get("UV", "uv"), "run", "--quiet", "--isolated", "--no-project"]
-        command += ["--python", "3.11", *needs, "python"]
+        command = [
+            uv,
+            "run",
+            "--quiet",
+            "--isolated",
+            "--no-project",
+            "--python",
+            "3.11",
+            *needs,
+            "python",
+        ]
     with tempfile.TemporaryDirectory() as folder:
+        if side == "pgmax":  # its declared dependencies include TensorFlow, which it does not use
+            install = [
+                uv,
+                "pip",
+                "install",
+                "--quiet",
+                "--no-deps",
+                "--target",
+                folder,
+                "pgmax==0.6.1",
+            ]
+            subprocess.run(install, check=True)
+            environment["PYTHONPATH"] = folder
         output = Path(folder, "result.npz")
-        subprocess.run(
-            [*command, Path(__file__).with_name("worker.py"), side, name, output], check=True
-        )
+        command += [Path(__file__).with_name("worker.py"), side, name, output]
+        subprocess.run(command, check=True, env=environment)
         with np.load(output) as result:
             return dict(result)
 
 
 def disagreement(ours, theirs):
     """The largest difference in any result that both give, relative to that result's size."""
-    shared = {"means", "covs", "evidence"} & ours.keys() & theirs.keys()
+    shared = (ours.keys() & theirs.keys()) - {"seconds", "memory"}
     return np.max([np.abs(ours[k] - theirs[k]).max() / np.abs(theirs[k]).max() for k in shared])
 
 
@@ -64,7 +109,7 @@ def compare(name):
     for peer in peers_of(name):
         theirs = measure(peer, name)
         error = disagreement(ours, theirs)
-        if not error < AGREEMENT:
+        if not error < AGREEMENT.get(peer, DEFAULT_AGREEMENT):
             sys.exit(f"{name}: {peer} disagrees by {error:.2g}")
         figures = f"{theirs['seconds']:10.4g}{theirs['memory']:9.0f}"
         ratio = theirs["seconds"] / ours["seconds"]
@@ -95,7 +140,11 @@ if __name__ == "__main__":
     words = sys.argv[1:] or [""]
     print(f"{'job':28}{'side':13}{'seconds':>10}{'peak MB':>9}{'ratio':>9}{'differ by':>11}")
     for name in JOBS:
-        if any(word in name for word in words):
+        if not any(word in name for word in words):
+            continue
+        if "name" in JOBS[name][1] and not DATA.is_dir():
+            print(f"{name:28}skipped: ../shared/data is not there")
+        else:
             compare(name)
     if any(word in "start-up" for word in words):
         start_up()

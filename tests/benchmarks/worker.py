@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-import sides
+import discrete_sides
+import gaussian_sides
 from jobs import JOBS, MAKERS
 
-TINY = {"steps": 20, "side": 6, "series": 2}
-SECONDS, MOST_RUNS = 3.0, 300
+TINY = {"steps": 100, "side": 6, "series": 2, "name": "asia", "length": 60}
+SECONDS, MOST_RUNS = 2.0, 300
 
 
 def megabytes(field):
@@ -22,7 +23,7 @@ def megabytes(field):
 
 def main(side, name, output):
     kind, options = JOBS[name]
-    prepare = getattr(sides, f"{side}_{kind}")
+    prepare = (vars(gaussian_sides) | vars(discrete_sides))[f"{side}_{kind}"]
     prepare(MAKERS[kind](**{key: TINY.get(key, value) for key, value in options.items()}))()
     job = MAKERS[kind](**options)
 
@@ -31,10 +32,11 @@ def main(side, name, output):
     run = prepare(job)
     answer = run()
     memory = megabytes("VmHWM") - before
+    answer = run.summarise(answer) if hasattr(run, "summarise") else answer
     results = {
-        key: np.array(value, dtype=float).ravel()
-        for key, value in zip(["means", "covs", "evidence"], answer, strict=True)
-        if value is not None
+        f"result{i}": np.array(a, dtype=float).ravel()
+        for i, a in enumerate(answer)
+        if a is not None
     }
     del answer
 

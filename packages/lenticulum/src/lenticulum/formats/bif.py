@@ -123,13 +123,8 @@ class _Reader:
             )
             raise self.source.error(start, message)
         body = self._body(start, stop)
-        rule = (
-            re.search(r"property\s+function\b", self.text[start:stop], re.I)
-            if "roperty" in self.text[start:stop]
-            else None
-        )
         rows = Rows(self.source, start, [*parents, child], spaces)
-        self.graph.add(Conditional(rows.read(body, implied=rule is not None)), *variables)
+        self.graph.add(Conditional(rows.read(body)), *variables)
         self.parents[child] = parents
 
 

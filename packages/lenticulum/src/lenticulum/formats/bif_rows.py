@@ -12,9 +12,10 @@ import numpy as np
 from lenticulum.factors.conditional import ROW_TOLERANCE
 from lenticulum.formats.text import Source, weights
 from lenticulum_core import Discrete, FormatError
-from lenticulum_core.arrays import Array, Integers
+from lenticulum_core.arrays import Array, Integers, any_of
 
 _WORD = re.compile(r'"([^"\n]*+)"|([^\s,|()"]++)')
+_SEPARATOR = re.compile(r"[\s,|()]")
 # A statement is its parents' states or a keyword, then its numbers. Anything else is stray.
 _STATEMENT = re.compile(
     r'\s*+(?:(?:\(((?:[^()"]++|"[^"\n]*+")*+)\)|((?i:table|default)))([^;]*+);|(\S))'
@@ -37,8 +38,8 @@ class Rows:
         self._shape = tuple(space.size for space in spaces)
         self._count, self._width = math.prod(self._shape[:-1]), self._shape[-1]
 
-    def read(self, body: str, *, implied: bool) -> Array:
-        """The table. ``implied`` says that the block names a rule for rows that it leaves out."""
+    def read(self, body: str) -> Array:
+        """The table, from a body whose comments and properties are blanked out."""
         self._body = body = body.rstrip()
         keys, keywords, numbers, stray = (
             list(zip(*_STATEMENT.findall(body), strict=True)) or [()] * 4
@@ -64,7 +65,7 @@ class Rows:
             )
         rows = self._row_numbers(keys, statements)
         if len(rows) < self._count and not defaults:
-            raise self._missing(rows, implied)
+            raise self._missing(rows)
         origins = np.full(self._count, defaults[0] if defaults else 0)
         origins[rows] = statements
         return self._checked(values[origins], origins)
@@ -78,28 +79,26 @@ class Rows:
                 index, f"{self._names[-1]} needs {width} numbers here, not {len(lists[index])}"
             )
         values = weights(words)
-        if np.isnan(values).any():
+        if any_of(np.isnan(values)):
             index = int(np.isnan(values).argmax())
             raise self._error(index // width, f"{words[index][:40]!r} is not a probability")
         return values.reshape(-1, width)
 
     def _row_numbers(self, keys: Sequence[str], statements: Integers) -> Integers:
         # Nearly every file spells its keys in one way, which spares taking each apart.
-        usual = len(keys) == self._count and all(
-            words_of(label) == [label] for labels in self._labels for label in labels
-        )
+        usual = len(keys) == self._count and not _SEPARATOR.search("".join(chain(*self._labels)))
         known = (
             dict(zip(map(", ".join, product(*self._labels)), range(self._count), strict=True))
             if usual
             else {}
         )
         rows = np.fromiter(map(known.get, keys, repeat(-1)), dtype=np.int64, count=len(keys))
-        if (rows < 0).any():
+        if any_of(rows < 0):
             lookups = [{label: code for code, label in enumerate(own)} for own in self._labels]
             for index in np.flatnonzero(rows < 0):
                 rows[index] = self._row_number(words_of(keys[index]), lookups, statements[index])
-        _, firsts = np.unique(rows, return_index=True)
-        if len(firsts) < len(rows):
+        if len(set(rows.tolist())) < len(rows):
+            _, firsts = np.unique(rows, return_index=True)
             index = np.setdiff1d(np.arange(len(rows)), firsts)[0]
             raise self._error(
                 statements[index], f"{self._names[-1]} has the row ({keys[index]}) twice"
@@ -118,7 +117,7 @@ class Rows:
             row = row * len(lookup) + lookup[state]
         return row
 
-    def _missing(self, rows: Integers, implied: bool) -> FormatError:
+    def _missing(self, rows: Integers) -> FormatError:
         first = np.setdiff1d(np.arange(len(rows) + 1), rows)[0]
         codes = np.unravel_index(first, self._shape[:-1]) if self._labels else ()
         states = ", ".join(own[code] for own, code in zip(self._labels, codes, strict=True))
@@ -127,13 +126,13 @@ class Rows:
             if codes
             else f"{self._names[-1]} has no table"
         )
-        if implied:
+        if re.search(r"property\s+function\b", self._source.text[self._start :][: len(self._body)]):
             message += ". Its 'property function' (a noisy-MAX) is not expanded: export full tables"
         return self._source.error(self._start, message)
 
     def _checked(self, table: Array, origins: Integers) -> Array:
         totals = np.minimum(table, 1e9).sum(axis=1)
-        if (bad := np.abs(totals - 1) > ROW_TOLERANCE).any():
+        if any_of(bad := np.abs(totals - 1) > ROW_TOLERANCE):
             message = (
                 f"a row of {self._names[-1]} sums to {totals[bad][0]:.9g}, not to 1 within 1e-6"
             )

@@ -10,17 +10,18 @@ import numpy as np
 from lenticulum.gaussian import rank
 from lenticulum.gaussian.analysis import Analysis
 from lenticulum.gaussian.factorization import Factorization, Moments
-from lenticulum.gaussian.kernels.backward import LOOSE_MEAN, LOOSE_VARIANCE, NEARLY_FREE
+from lenticulum.gaussian.kernels.backward import FAR, LOOSE_MEAN, LOOSE_VARIANCE, NEARLY_FREE
 from lenticulum.gaussian.ordering import find_order
 from lenticulum.gaussian.pivoted import Clusters
 from lenticulum.gaussian.problem import Problem
 from lenticulum_core import GaussianSite, ImproperBeliefError, TooLargeError
-from lenticulum_core.arrays import EPSILON, Array, Integers, all_of
+from lenticulum_core.arrays import EPSILON, Array, Integers, all_of, any_of
 
 _LOOSE = LOOSE_MEAN | LOOSE_VARIANCE
 _MOST_DELAYED = 300  # coordinates, which all end up in one dense front
 _PINNING_ROUNDS = 8
 _DECAYED = 1e-11
+_DWARFING = 1e8
 
 
 class Outcome(NamedTuple):
@@ -44,8 +45,8 @@ def solve(analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | Non
     factors, pinned = Factorization(analysis, sites, origin), np.zeros(0, dtype=int)
     if factors.indefinite:
         raise _indefinite(factors)
-    moments = factors.moments()
-    routine = not (moments.any_doubt or factors.far_from_origin or len(factors.leftovers))
+    moments = _moments(factors)
+    routine = not (moments.any_doubt & ~FAR or factors.far_from_origin or len(factors.leftovers))
     if routine and _trusted(factors, pinned):
         return Outcome(factors, moments, factors.log_partition, pinned)
     with np.errstate(all="ignore"):
@@ -58,7 +59,7 @@ def solve(analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | Non
         doubted: list[Integers] = []
         first = factors
         for attempt in _attempts(factors, doubted):
-            moments = moments if attempt is factors else attempt.moments()
+            moments = moments if attempt is factors else _moments(attempt)
             attempt, moments = _polish(attempt, moments)
             first = first if doubted else attempt
             doubted.append(_doubted(attempt, moments))
@@ -73,6 +74,32 @@ def solve(analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | Non
             )
         rank.require_consistent(factors, moments.means)
         return Outcome(factors, moments, log_partition, pinned)
+
+
+def _moments(factors: Factorization) -> Moments:
+    moments = factors.moments()
+    if moments.any_doubt & FAR and _rows_cancel(factors, moments):
+        return moments._replace(any_doubt=moments.any_doubt | LOOSE_MEAN)
+    return moments
+
+
+def _rows_cancel(factors: Factorization, moments: Moments) -> bool:
+    """Whether the terms of some row, at the mean, dwarf its noise. Their rounding is then not small."""
+    unknowns = factors.unknowns
+    offsets = moments.means if factors.origin is None else moments.means - factors.origin
+    largest = {
+        space: [
+            np.fmax.reduce(np.abs(column), initial=0.0) for column in unknowns.of(space, offsets).T
+        ]
+        for space in unknowns.spans
+    }
+    for group, live, site in zip(
+        factors.problem.groups, factors.problem.live_channels, factors.sites, strict=True
+    ):
+        sizes = np.abs(site.rows) @ np.concatenate([largest[space] for space in group.spaces])
+        if len(live) > 1 and any_of(sizes > _DWARFING * np.sqrt(site.variances)):
+            return True
+    return False
 
 
 def _trusted(factors: Factorization, doubted: Integers) -> bool:

@@ -16,7 +16,7 @@ from lenticulum_core import TooLargeError
 from lenticulum_core.arrays import Integers, Mask
 
 DEFAULT_MEMORY = 4 * 2**30
-_RULES = (ordering.WEIGHTED_FILL, ordering.WEIGHT, ordering.FILL, ordering.DECLARED)
+_RULES = (ordering.WEIGHTED_FILL, ordering.WEIGHT, ordering.FILL, ordering.SWEEP)
 _MOST_TRIES = 200
 _MOST_EFFORT = 5e7
 _ENTRIES_PER_EFFORT = 12  # searching stops at about a fifth of the time that it is trying to save
@@ -63,10 +63,10 @@ def plan(net: Net, domains: Domains, kept: Mask | None, bound: float = math.inf)
     best, entries, spent, rng = None, bound, 0.0, None
     jitter = np.ones(len(counts))
     for attempt in range(_MOST_TRIES):
-        rule = _RULES[attempt] if attempt < len(_RULES) else _RULES[attempt % 3]
+        rule = _RULES[attempt % len(_RULES)]
         if attempt >= len(_RULES):
             rng = rng or np.random.default_rng(0)
-            jitter = np.exp(rng.normal(0, 0.03 if rule == ordering.WEIGHT else 0.3, len(counts)))
+            jitter = np.exp(rng.normal(0, 0.3 if rule <= ordering.FILL else 0.02, len(counts)))
         *order, cost, effort = ordering.greedy_order(net, active, counts, rule, jitter, entries)
         if cost < entries or (best is None and cost <= entries < math.inf):
             best, entries = order, cost

@@ -47,6 +47,8 @@ MEAN, SPREAD_DRIFT, MEAN_DRIFT, DEVIATION = range(LANES)
 
 # Reasons to doubt a coordinate, as bits.
 LOOSE_VARIANCE, LOOSE_MEAN, NEARLY_FREE = 1, 2, 4
+FAR = 8  # of the whole run: some mean is many deviations from the origin
+_FAR_RATIO = 100
 _NEARLY_FREE_RATIO = 1e18  # marginal over conditional variance
 
 
@@ -271,6 +273,8 @@ def find_moments(
                     results.doubts[where + i] = doubt
                     results.drifts[where + i] = abs(row[side + SPREAD_DRIFT]) + 2 * spread
                     doubts |= doubt
+                if abs(row[side + MEAN]) > _FAR_RATIO * row[side + DEVIATION] > 0:
+                    doubts |= FAR
                 results.means[where + i] = mean
                 for j in range(size):
                     cov[(i - first) * size + j] = row[first + j]

@@ -11,11 +11,11 @@ from lenticulum.compiled.lanes import Pointer, at
 from lenticulum.tables.kernels.net import Net
 from lenticulum.tables.kernels.semirings import (
     Semiring,
+    change,
     either,
     linear,
     normalise,
     one,
-    probability,
     product,
     zero,
 )
@@ -219,7 +219,7 @@ def _pool(
         _times_into(ring, running, running, at(loops.messages, slots[edge]), count, loops.hard)
     possible, move = normalise(ring, running, count) > zero(ring), 0.0
     for state in range(count):
-        move += abs(probability(ring, running[state]) - probability(ring, belief[state]))
+        move += change(ring, running[state], belief[state])
         belief[state], running[state] = running[state], one(ring)
     at(loops.moves, node)[0] += move / 2 if possible else np.nan
     for edge in range(stop - 1, first, -1):

@@ -10,7 +10,8 @@ from lenticulum.compiled.compiling import allocating_kernel, allocating_step, wi
 from lenticulum.tables.kernels.net import Net
 from lenticulum_core.arrays import Array, Integers, Mask
 
-WEIGHTED_FILL, FILL, WEIGHT, DECLARED = range(4)  # what the next node should have least of
+# What the next node should have least of. SWEEP is WEIGHT along one growing edge, which suits grids.
+WEIGHTED_FILL, FILL, WEIGHT, SWEEP = range(4)
 WIDEST = 40.0  # bits; no machine holds such a table, so such nodes are not even scored
 
 
@@ -84,7 +85,7 @@ def greedy_order(
             stamps[node], scores[node] = turn, np.inf
             if bits[node] <= WIDEST:
                 _tidy(around[node], waiting)
-                score = float(node) if rule == DECLARED else bits[node]
+                score = bits[node] + (WIDEST if rule == SWEEP and turn == 0 else 0.0)
                 if rule <= FILL:
                     score = _fill(around[node], links, counts, rule == WEIGHTED_FILL) + score / 64
                 effort += 10 + len(around[node]) ** 2

@@ -55,8 +55,10 @@ def either(ring: Semiring, a: float, b: float) -> float:
     """a or b."""
     if linear(ring):
         return a + b
+    if is_type(ring, Max):
+        return a if a > b else b
     high, low = max(a, b), min(a, b)
-    if is_type(ring, Max) or not low > high - 40:
+    if not low > high - 40:
         return high
     return high + math.log1p(math.exp(low - high))
 
@@ -64,9 +66,8 @@ def either(ring: Semiring, a: float, b: float) -> float:
 @step
 def inverse(ring: Semiring, a: float) -> float:
     """1/a, but zero for zero: whatever it would divide is zero too."""
-    if a == zero(ring):
-        return a
-    return 1 / a if linear(ring) else -a
+    flipped = 1 / a if linear(ring) else -a
+    return a if a == zero(ring) else flipped
 
 
 @step
@@ -79,6 +80,14 @@ def logarithm(ring: Semiring, a: float) -> float:
 def probability(ring: Semiring, a: float) -> float:
     """a, as a plain number."""
     return a if linear(ring) else math.exp(a)
+
+
+@step
+def change(ring: Semiring, a: float, b: float) -> float:
+    """How far a probability has moved. For maxima, that of its logarithm, up to 1."""
+    if is_type(ring, Max):
+        return min(abs(a - b), 1.0) if a != b else 0.0
+    return abs(probability(ring, a) - probability(ring, b))
 
 
 @step

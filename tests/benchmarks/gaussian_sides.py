@@ -1,4 +1,4 @@
-"""Each side's way to do each kind of job.
+"""Each side's way to do each Gaussian job.
 
 A side takes a job's input and returns the function to time, which returns means, covariances
 (or variances) and the log evidence, or None for what that side does not give. Ours builds its graph
