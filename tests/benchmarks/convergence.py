@@ -50,7 +50,3 @@ def report():
             if_so = f"{errors[settled].mean():.3f}" if settled.any() else "-"
             share = f"{settled.sum()}/{len(posts)}"
             print(f"{family:24}{route:24}{share:>10}{if_so:>13}{errors.mean():14.3f}", flush=True)
-
-
-if __name__ == "__main__":
-    report()

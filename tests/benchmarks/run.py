@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+import convergence
 from jobs import DATA, JOBS
 
 # dynamax adds 1e-9 to every solve, and pyAgrum and PGMax hold their numbers in float32.
@@ -148,3 +149,5 @@ if __name__ == "__main__":
             compare(name)
     if any(word in "start-up" for word in words):
         start_up()
+    if any(word in "convergence" for word in words):
+        convergence.report()

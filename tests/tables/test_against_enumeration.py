@@ -129,3 +129,23 @@ def test_the_chain_route_agrees_with_general_elimination(states, form, monkeypat
         assert_allclose(fast[name].probs, general[name].probs, atol=1e-10)
     assert_allclose(fast.log_evidence, general.log_evidence)
     assert_allclose(best.log_density, ln.most_probable(g).log_density)
+
+
+def test_the_default_route_finds_a_fixed_point_that_damped_flooding_circles():
+    rng, g = np.random.default_rng(0), ln.FactorGraph()
+    x, signs = g.variable("x", ln.Discrete(2), (10, 10)), np.array([-1, 1])
+    g.add(ln.Table(log=rng.uniform(-0.5, 0.5, (10, 10, 1)) * signs, batch_dims=2), x)
+    for a, b in [(x[1:], x[:-1]), (x[:, 1:], x[:, :-1])]:
+        g.add(
+            ln.Table(
+                log=rng.uniform(-2, 2, (*a.shape, 1, 1)) * np.outer(signs, signs), batch_dims=2
+            ),
+            a,
+            b,
+        )
+    with pytest.raises(ln.ConvergenceError):
+        ln.infer(g, schedule=ln.FloodingSchedule(damping=0.5))
+    post = ln.infer(g, max_memory=1, tol=1e-9)
+    assert not post.exact
+    post.answers.send(post.answers.wiring.live, 0.0)
+    assert post.answers.moves().max() < 1e-8

@@ -51,7 +51,7 @@ def check_factor(
 ) -> None:
     """Raise ConformanceError unless an unbatched factor agrees with its definition.
 
-    ``incoming`` has a proper Gaussian, a table or a point mass for every channel. The definition is either
+    ``incoming`` has a proper Gaussian, a table or a point mass for every channel. The definition is
     ``log_density(*channels)`` or, for a hard factor, ``function(*inputs)`` giving the last channel;
     both are vectorised over a leading axis. The checks, to ``tol`` standard deviations or nats:
 
@@ -88,7 +88,7 @@ def _grid(beliefs: Sequence[Belief]) -> _Grid:
     states = math.prod(b.space.size for b in beliefs if isinstance(b, CategoricalBelief))
     if varying > _MOST_COORDINATES or states > _GRID_POINTS:
         raise ValueError(
-            f"brute force handles {_MOST_COORDINATES} real coordinates and {_GRID_POINTS:,} states; "
+            f"brute force handles {_MOST_COORDINATES} coordinates and {_GRID_POINTS:,} states; "
             "use a smaller instance, or point masses on some channels"
         )
     order = min(200, max(2, int((_GRID_POINTS / states) ** (1 / max(varying, 1)))))

@@ -56,7 +56,7 @@ class Fuser(Protocol):
         """Whether variables in this space are this solver's."""
 
     def engine(self, wiring: Wiring, sites: Sequence[Site], *, tree: bool) -> Engine | None:
-        """A faster way to pass messages between these fixed sites, one to a plate, if it has one."""
+        """A faster way to pass messages between fixed sites, one to a plate, if it has one."""
 
     def fuse(self, model: Model, groups: Sequence[Group], sites: Sequence[Site]) -> Fused:
         """Analyse the groups. The sites of factors that read nothing will stay as given."""

@@ -66,6 +66,9 @@ class Messages:
                 self._send(plate, channel, part, cavities, damping)
         self.pools.refresh_inside(self.pools.leaf[edges])
 
+    def descend(self, caution: float) -> bool:
+        return False
+
     def moves(self) -> Array:
         pools = self.pools
         pools.refresh_marginals()
@@ -92,7 +95,7 @@ class Messages:
 
     def mode(self) -> Mapping[Space, Array]:
         """The means, if every belief is Gaussian."""
-        modes = {}
+        modes: dict[Space, Array] = {}
         for space, population in self.wiring.model.populations.items():
             belief = self.marginal(space, range(population.size))
             if not isinstance(space, Real) or self.approximate:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -13,8 +14,8 @@ from mycelium.posterior import Answers
 from mycelium.schedules import Schedule
 from mycelium.wiring import Wiring
 
-_PATIENCE = 40  # sweeps without a smaller step before the default route damps more
-_DAMPINGS = (0.5, 0.75, 0.9)
+_PATIENCE = 25  # sweeps without a smaller step before the default route grows more careful
+_MOST_CAUTION = 8
 
 
 class Engine(Answers, Protocol):
@@ -36,6 +37,9 @@ class Engine(Answers, Protocol):
     def send(self, edges: Integers, damping: float) -> None:
         """Send along these edges at once. Their factors may send along their other edges too."""
 
+    def descend(self, caution: float) -> bool:
+        """Lower the free energy instead of sweeping, if it can; more ``caution`` is slower."""
+
     def moves(self) -> Array:
         """How far each node's belief has moved since the last call."""
 
@@ -45,14 +49,18 @@ def run(
 ) -> None:
     """Sweep until ``progress`` is satisfied, or once if that is ``final``.
 
-    With ``adapt``, the damping rises whenever the steps have stopped shrinking.
+    With ``adapt``, whenever the steps have stopped shrinking it goes on more carefully: by descent
+    if the engine offers that, and otherwise with more damping.
     """
     sweep = schedule.prepare(engine.wiring)
-    damping, best, since_best = schedule.damping, np.inf, 0
+    damping, caution, best, since_best = schedule.damping, 0.0, np.inf, 0
     while progress.running:
         engine.begin_sweep()
-        with np.errstate(over="ignore", invalid="ignore"):
-            step = sweep(lambda edges, d=damping: engine.send(edges, d), engine.moves)  # type: ignore[misc]
+        if caution and engine.descend(caution):
+            step = float(engine.moves().max())
+        else:
+            with np.errstate(over="ignore", invalid="ignore"):
+                step = sweep(partial(engine.send, damping=damping), engine.moves)
         progress.record(0.0 if final else step)
         if engine.stuck and final:
             raise ImproperBeliefError(
@@ -61,8 +69,14 @@ def run(
         if engine.stuck and not progress.running:
             progress.failure = f"the message from {engine.stuck} has no finite integral"
         best, since_best = (step, 0) if step < 0.9 * best else (best, since_best + 1)
-        if adapt and since_best == _PATIENCE:
-            damping = next((d for d in _DAMPINGS if d > damping), damping)
-            best, since_best = np.inf, 0
+        # Descent may take long over a shoulder, and only large steps show that it is circling.
+        if (
+            adapt
+            and since_best >= _PATIENCE
+            and caution < _MOST_CAUTION
+            and (not caution or step > 0.1)
+        ):
+            caution = max(2 * caution, 1.0)
+            damping, best, since_best = 1 - 0.5 / caution, np.inf, 0
     if progress.failure is None and (name := engine.collapsed()):
         progress.failure = f"the weight of the samples of {name} has collapsed onto a few of them"

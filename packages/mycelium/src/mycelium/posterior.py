@@ -80,8 +80,7 @@ class Posterior(ByVariable):
 
     def __getitem__(self, variable: Variable | str) -> Belief:
         handle = self._resolve(variable)
-        belief = self.answers.marginal(handle.space, handle.ids())
-        return belief.reshape(handle.shape)
+        return self.answers.marginal(handle.space, handle.ids()).reshape(handle.shape)
 
     def joint(self, *variables: Variable | str) -> Belief:
         """The belief about some elements laid end to end, in the order given.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from lenticulum_core.arrays import (
     Array,
     Integers,
+    Shape,
     all_of,
     any_of,
     finite_array,
@@ -93,6 +94,11 @@ class CategoricalBelief(Belief):
             return super().__repr__()
         labels = "" if self.space.numbered else f", {list(self.space.labels)}"
         return f"CategoricalBelief({self.probs.tolist()}{labels})"
+
+    def reshape(self, shape: Shape) -> Self:
+        # A network's variables are read one by one, so this is worth a short cut.
+        values = self._values.reshape(*shape, self.space.size)
+        return self.trusted(values, self.space, logarithmic=self._logarithmic)  # type: ignore[return-value]
 
     def log_table(self) -> Array:
         return self._values if self._logarithmic else log(self._values)

@@ -110,6 +110,6 @@ class GateSite(Site):
                 pairs = folded[..., :, None] + incoming[channel][..., None, :]
                 folded = log_sum_exp(pairs.reshape(*pairs.shape[:-2], 1, 4) + outcomes)
         if target == self.inputs:
-            return folded
+            return np.asarray(folded)
         output = incoming[-1] if self.result is None else certain[self.result]
         return log_sum_exp(folded[..., None, :] + output[..., table])

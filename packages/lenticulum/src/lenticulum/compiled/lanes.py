@@ -215,3 +215,27 @@ def minus_product(typing: Any, high: Any, low: Any, a: Any, b: Any) -> Any:
         return context.make_tuple(builder, pair, [rounded, low])
 
     return pair(*(types.float64,) * 4), generate
+
+
+@_intrinsic
+def lane(typing: Any, a: Any, index: Any) -> Any:
+    """a[index]."""
+    return types.float64(a, types.intp), lambda _, builder, __, values: builder.extract_element(
+        *values
+    )
+
+
+@_intrinsic
+def gather(typing: Any, pointer: Any, offsets: Any) -> Any:
+    """pointer[offsets[0 : LANES]]."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = _VECTOR(None)
+        for index in map(_INDEX, range(LANES)):
+            offset = builder.load(builder.gep(values[1], [index]))
+            vector = builder.insert_element(
+                vector, builder.load(builder.gep(values[0], [offset])), index
+            )
+        return vector
+
+    return _LANES(pointer, offsets), generate

@@ -65,7 +65,7 @@ class _Reader:
             head = _BLOCK.match(text, position)
             if head is None:
                 rest = text[position:].lstrip()
-                message = f"expected a network, variable or probability block, not {rest.split()[0][:40]!r}"
+                message = f"expected network, variable or probability, not {rest.split()[0][:40]!r}"
                 raise self.source.error(len(text) - len(rest), message)
             close = text.find("}", head.end())
             if close < 0 or any(text.find(mark, head.end(), close) >= 0 for mark in '{"'):
@@ -158,14 +158,15 @@ def bif_lines(model: Tabulation) -> Iterator[str]:
             raise ValueError(f"two {what} would have the same name in the file")
     yield "network unknown {\n}"
     for name, states in zip(names, labels, strict=True):
-        yield f"variable {name} {{\n  type discrete [ {len(states)} ] {{ {', '.join(states)} }};\n}}"
+        yield f"variable {name} {{"
+        yield f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};\n}}"
     for entry in model.entries:
         *parents, child = entry.scope
         given = f" | {', '.join(names[v] for v in parents)}" if parents else ""
         yield f"probability ( {names[child]}{given} ) {{"
         rows = np.reshape(entry.table, (-1, len(labels[child]))).tolist()
-        for states, row in zip(product(*(labels[v] for v in parents)), rows, strict=True):
-            key = f"({', '.join(states)})" if parents else "table"
+        for given_states, row in zip(product(*(labels[v] for v in parents)), rows, strict=True):
+            key = f"({', '.join(given_states)})" if parents else "table"
             yield f"  {key} {', '.join(map(repr, row))};"
         yield "}"
 

@@ -95,7 +95,7 @@ class Rows:
         rows = np.fromiter(map(known.get, keys, repeat(-1)), dtype=np.int64, count=len(keys))
         if any_of(rows < 0):
             lookups = [{label: code for code, label in enumerate(own)} for own in self._labels]
-            for index in np.flatnonzero(rows < 0):
+            for index in np.flatnonzero(rows < 0).tolist():
                 rows[index] = self._row_number(words_of(keys[index]), lookups, statements[index])
         if len(set(rows.tolist())) < len(rows):
             _, firsts = np.unique(rows, return_index=True)

@@ -22,7 +22,7 @@ _FORMATS = {".bif": (read_bif, bif_lines), ".uai": (read_uai, uai_lines)}
 def read(
     path: str | os.PathLike[str], *, evidence: str | os.PathLike[str] | None = None
 ) -> FactorGraph:
-    """The graph in a ``.bif`` or ``.uai`` file, gzipped or not, observed as a UAI evidence file says.
+    """The graph in a ``.bif`` or ``.uai`` file, gzipped or not, with a UAI evidence file's data.
 
     A file that is not a right model raises FormatError with the line.
     """

@@ -172,7 +172,7 @@ def _times(first: GaussianSite, second: GaussianSite) -> GaussianSite:
 
 
 def _in_range(site: GaussianSite) -> GaussianSite:
-    """Along a noiseless chain a variance can pass the limits of a float; it matters no more there."""
+    """Along a noiseless chain a variance can outrun a float, long after it has ceased to matter."""
     vague = (site.variances > _WIDEST_VARIANCE) & (site.variances < np.inf)
     constant = site.replace(quadratic=None, variances=np.where(vague, site.variances, np.inf))
     variances = np.where(site.variances > 0, np.maximum(site.variances, 1 / _WIDEST_VARIANCE), 0.0)

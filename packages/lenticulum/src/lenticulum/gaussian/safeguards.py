@@ -84,7 +84,7 @@ def _moments(factors: Factorization) -> Moments:
 
 
 def _rows_cancel(factors: Factorization, moments: Moments) -> bool:
-    """Whether the terms of some row, at the mean, dwarf its noise. Their rounding is then not small."""
+    """Whether the terms of some row, at the mean, dwarf its noise, so that their rounding shows."""
     unknowns = factors.unknowns
     offsets = moments.means if factors.origin is None else moments.means - factors.origin
     largest = {

@@ -140,7 +140,7 @@ class GaussianSolution:
         return _flattened(belief, flat).explained(self._explain(culprit))
 
     def _as_rows(self, belief: GaussianBelief, ids: Ids) -> GaussianBelief:
-        """A covariance loses the sharp direction of nearly collinear weights; their rows keep it."""
+        """A covariance loses the sharp direction of nearly collinear weights; rows keep it."""
         node = int(self._unknowns.nodes(belief.space, ids)[0])
         if len(self._free) or belief.plain is not None or not self._unknowns.sizes[node]:
             return belief

@@ -119,7 +119,7 @@ class ChainSolution:
 
     def _trace(self, scores: Array, scale: float, links: Array) -> bool:
         steps, populations = len(self._ids), self._model.populations
-        self._best = {
+        self._best: dict[Space, Array] = {
             s: p.values
             for s, p in populations.items()
             if isinstance(s, Discrete) and p.values is not None
@@ -212,12 +212,12 @@ def _sources(
         )
         taken.append((spaces[1], own))
     for own_space, run in taken:
-        unknown[own_space][as_index(run)] = False  # type: ignore[index]
+        unknown[own_space][as_index(run)] = False
     return None if any(map(any_of, unknown.values())) else sources
 
 
 def _converted(ring: Semiring, tables: Array, logarithmic: bool) -> tuple[Array, Array, float]:
-    """Rows in the ring's numbers with a spare vector after them, their log scales, and their floor."""
+    """Rows in the ring's numbers and then a spare vector; their log scales; their floor."""
     (count, length), given = tables.shape, np.ascontiguousarray(tables).reshape(-1)
     values, (scales, floors) = np.zeros(given.size + LANES), np.empty((2, count))
     flags, offsets = np.full(count, logarithmic), np.arange(count + 1) * length
@@ -231,7 +231,9 @@ def _converted(ring: Semiring, tables: Array, logarithmic: bool) -> tuple[Array,
 
 
 def _pack(ring: Semiring, states: int, sources: Sequence[_Source]) -> tuple[Chain, float]:
-    records, rows, scales, codes = [], [np.zeros(0)], [np.zeros(0)], [np.zeros(0)]
+    records = []
+    rows: list[Array] = [np.zeros(0)]
+    scales, codes = rows[:], rows[:]
     floor, row_count, code_count = 1.0, 0, 0
     for source in sources:
         values, own_scales, own_floor = _converted(ring, source.rows, source.logarithmic)

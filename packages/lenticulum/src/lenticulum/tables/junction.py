@@ -21,7 +21,7 @@ from mycelium.variables import Ids, as_index
 
 
 class Elimination:
-    """Runs some plans over one network: in probabilities, or in logarithms if those might underflow."""
+    """Runs plans over one network: in probabilities or, if those might underflow, in logarithms."""
 
     def __init__(self, network: Network) -> None:
         self.network = network
@@ -47,7 +47,8 @@ class Elimination:
         found[certain + self.domains.states[certain]] = 0.0 if self.logarithmic else 1.0
         if self.logarithmic:
             found -= np.repeat(np.maximum.reduceat(found, firsts), net.sizes)
-            return found - np.repeat(np.logaddexp.reduceat(found, firsts), net.sizes)
+            found -= np.repeat(np.logaddexp.reduceat(found, firsts), net.sizes)
+            return found
         return found / np.repeat(np.add.reduceat(found, firsts), net.sizes) if len(found) else found
 
     def choose(self, plan: planning.Plan, levels: Array) -> Integers:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from lenticulum.tables.kernels.decoding import decode
+from lenticulum.tables.kernels.descent import descend
 from lenticulum.tables.kernels.loopy import FLOOR, Loops, pool, send
 from lenticulum.tables.kernels.semirings import LogSum, Max, Semiring, Sum
 from lenticulum.tables.network import Network, starts
@@ -18,6 +19,7 @@ from mycelium.variables import Ids, as_index
 from mycelium.wiring import Wiring
 
 _WORTH_A_THREAD = 3000  # terms or nodes in one step
+_WIDEST_DESCENT = 100  # it sends a term once for each of its channels
 
 
 class TableMessages:
@@ -77,10 +79,23 @@ class TableMessages:
         if edges is not self._step[0]:
             terms = _distinct(self.wiring.factor[edges], len(self._arity))
             nodes = _distinct(self.wiring.node[edges], len(net.sizes))
-            self._step = (edges, terms[self._arity[terms] > 1], nodes)
+            terms = terms[self._arity[terms] > 1]
+            if len(terms) >= _WORTH_A_THREAD:  # each thread then keeps to the nodes that it pools
+                late = net.scope[net.scope_at[terms]] >= nodes[len(nodes) // 2]
+                terms = np.concatenate([terms[~late], terms[late]])
+            self._step = (edges, terms, nodes)
         _, terms, nodes = self._step
         self._share(lambda some, spare: send(ring, net, loops, some, damping, spare, False), terms)
         self._share(lambda some, spare: pool(ring, net, loops, some, spare), nodes)
+
+    def descend(self, caution: float) -> bool:
+        net, loops = self._network.net, self._loops
+        if isinstance(self._ring, Max) or self._arity.max() > _WIDEST_DESCENT:
+            return False
+        terms = np.searchsorted(loops.slots[net.scope_at], loops.incoming, side="right") - 1
+        nodes = np.flatnonzero(~self._network.observed)
+        descend(self._ring, net, loops, terms, nodes, self._spares, caution)
+        return True
 
     def moves(self) -> Array:
         moves = self._loops.moves.copy()
@@ -110,7 +125,7 @@ class TableMessages:
         )
 
     def log_partition(self) -> float:
-        """Bethe's estimate: the integrals of the factors and the nodes, less those of the edges."""
+        """Bethe's estimate: the integrals of factors and nodes, less those of the edges."""
         net, loops, terms = self._network.net, self._loops, np.flatnonzero(self._arity > 1)
         raw, cavities = self._unscaled(terms)
         messages, first = self._logs(loops.messages), net.scope_at[terms]
@@ -126,7 +141,7 @@ class TableMessages:
         return float(total)
 
     def _stays_in_range(self, floors: Array) -> bool:
-        """Whether no product of the messages into one node, or of a table's cavities, underflows."""
+        """Whether no product of a node's messages, or of a table's cavities, can underflow."""
         net = self._network.net
         depths = -log(np.append(floors, 1.0))[np.maximum(net.table_of, -1)]
         edges = np.repeat(depths, self._arity) + np.log(net.sizes)[net.scope]

@@ -36,7 +36,9 @@ class Network:
         self.first_node: dict[Space, int] = dict(zip(self.spaces, firsts, strict=False))
         self.own_nodes = self._node_count = firsts[-1]
         self._group_ends: list[int] = []
-        scopes, tables, pieces, values, terms, used = [_NO_INTEGERS], [], [], [np.zeros(0)], 0, 0
+        scopes: list[Integers] = [_NO_INTEGERS]
+        values: list[Array] = [np.zeros(0)]
+        tables, pieces, terms, used = [], [], 0, 0
         for group, site in zip(groups, sites, strict=True):
             for nodes, part in self._pieces(group, site, unfold):
                 count, arity = nodes.shape
@@ -124,7 +126,7 @@ class Network:
                 f"the factors rule out every assignment{where}. Check their zeros."
             )
         return ContradictionError(
-            f"the evidence {listing(map(self._datum, nodes), len(nodes))} has probability zero: no "
+            f"the evidence {listing(map(self._datum, nodes[:9].tolist()), len(nodes))} has probability zero: no "
             f"state is left{where}. Correct it, or replace a zero by a small probability."
         )
 

@@ -75,7 +75,7 @@ def plan(net: Net, domains: Domains, kept: Mask | None, bound: float = math.inf)
             break
     if best is None:
         return Plan(None, active, barren, math.inf)
-    return Plan(arrange(net, active, counts, *best), active, barren, entries)  # type: ignore[call-arg]
+    return Plan(arrange(net, active, counts, *best), active, barren, entries)
 
 
 def plans_for_marginals(network: Network, domains: Domains, max_memory: float) -> list[Plan]:
@@ -119,8 +119,9 @@ def checked(found: Plan, max_memory: float) -> Plan:
     if fits(found, max_memory):
         return found
     need = f"{16 * found.message_entries / 2**30:.3g} GiB"
+    if found.tree is None:
+        need = f"a table of over 2^{ordering.WIDEST:.0f} entries (8 TiB)"
     raise TooLargeError(
-        f"exact elimination of this graph needs "
-        f"{need if found.tree else f'a table of over 2^{ordering.WIDEST:.0f} entries (8 TiB)'}, and "
-        f"max_memory is {max_memory / 2**30:.3g} GiB. Raise max_memory, or accept an approximation."
+        f"exact elimination of this graph needs {need}, and max_memory is "
+        f"{max_memory / 2**30:.3g} GiB. Raise max_memory, or accept an approximation."
     )

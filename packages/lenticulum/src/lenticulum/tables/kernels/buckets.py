@@ -28,7 +28,8 @@ class Buckets(NamedTuple):
 
     order: Integers
     separator_at: Integers
-    separators: Integers  # each in the order of elimination
+    separators: Integers  # each sorted by ``ranks``
+    ranks: Integers  # the order of axes: more states go later, where they make longer runs
     message_at: Integers
     parents: Integers
     first_child: Integers
@@ -53,6 +54,7 @@ def arrange(
     position = np.full(len(counts), size)
     for index in range(size):
         position[order[index]] = index
+    ranks = counts * (size + 1) + position
     message_at, operands = np.zeros(size + 1, np.int64), np.full(size + 1, 3)
     parents, next_child = np.full(size, size), np.full(size, -1)
     first_child, first_term = np.full(size + 1, -1), np.full(size + 1, -1)
@@ -68,16 +70,19 @@ def arrange(
     for index in range(size):
         own, entries, largest = separators[starts[index] : starts[index + 1]], 1, BLOCK
         for i in range(len(own)):
+            parents[index] = min(parents[index], position[own[i]])
             entries, largest = entries * counts[own[i]], max(largest, counts[own[i]])
             for j in range(i, 0, -1):
-                if position[own[j]] < position[own[j - 1]]:
+                if ranks[own[j]] < ranks[own[j - 1]]:
                     own[j], own[j - 1] = own[j - 1], own[j]
         message_at[index + 1] = message_at[index] + entries
-        parent = parents[index] = position[own[0]] if len(own) else size
+        parent = parents[index]
         next_child[index], first_child[parent] = first_child[parent], index
         operands[parent] += 2
         block = min(entries * counts[order[index]], max(largest, counts[order[index]]))
         most_operands = max(most_operands, operands[index])
         most_offsets = max(most_offsets, operands[index] * block)
     links = (parents, first_child, next_child, first_term, next_term)
-    return Buckets(order, starts, separators, message_at, *links, most_operands, most_offsets)
+    return Buckets(
+        order, starts, separators, ranks, message_at, *links, most_operands, most_offsets
+    )

@@ -23,7 +23,7 @@ from lenticulum.compiled.lanes import (
     times_plus,
     total,
 )
-from lenticulum.tables.kernels.semirings import Semiring, linear, zero
+from lenticulum.tables.kernels.semirings import Semiring, linear, products, zero
 from lenticulum_core.arrays import Array, Integers
 
 # A source gives a row of weights to the steps start ... stop − 1. Step i's row is
@@ -40,11 +40,6 @@ class Chain(NamedTuple):
     rows: Array  # (rows · states), and a spare vector
     row_scales: Array
     codes: Array  # NaN stands for a source's GAP_CODE
-
-
-@step
-def _both(ring: Semiring, a: Any, b: Any) -> Any:
-    return times(a, b) if linear(ring) else plus(a, b)
 
 
 @step
@@ -92,7 +87,7 @@ def _weigh(ring: Semiring, chain: Chain, position: int, message: Pointer, side: 
             weights = at(chain.rows, row * chain.states)
             scale += at(chain.row_scales, row)[0]
             for lane in range(0, side, LANES):  # what spills over meets the message's zero padding
-                store(message, lane, _both(ring, load(message, lane), load(weights, lane)))
+                store(message, lane, products(ring, load(message, lane), load(weights, lane)))
     return scale
 
 

@@ -9,17 +9,34 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lenticulum.compiled.compiling import step
-from lenticulum.compiled.lanes import Pointer, at
+from lenticulum.compiled.lanes import (
+    LANES,
+    Pointer,
+    at,
+    gather,
+    load,
+    plus,
+    short_loops,
+    store,
+    total,
+)
 from lenticulum.tables.kernels.buckets import BLOCK, Domains
 from lenticulum.tables.kernels.net import Net
-from lenticulum.tables.kernels.semirings import Semiring, either, one, product, zero
+from lenticulum.tables.kernels.semirings import (
+    Semiring,
+    either,
+    linear,
+    one,
+    product,
+    products,
+    zero,
+)
 from lenticulum_core.arrays import Array, Integers
 
 MOST_AXES = 48
 # An operand is a row of integers: these fields, then its stride along each axis of the clique.
 BASE, IS_TABLE, RUN, CONTIGUOUS, HERE, STRIDES = range(6)
 FIELDS = STRIDES + MOST_AXES
-_SHORTEST_RUN = 8
 
 
 class Desk(NamedTuple):
@@ -86,7 +103,7 @@ def _lay_out(
         if not ((stride == run and gapless) if contiguous else stride == 0):
             break
         run, inner = run * domains.counts[node], inner - 1
-    if run < _SHORTEST_RUN:
+    if run < LANES:
         run, inner = 1, axes
     operand[RUN], operand[CONTIGUOUS], offsets[0], filled = run, int(contiguous), 0, 1
     for axis in range(inner - 1, outer - 1, -1):
@@ -102,20 +119,31 @@ def _lay_out(
 def _multiply_in(
     ring: Semiring, block: Pointer, size: int, operand: Pointer, offsets: Pointer, values: Pointer
 ) -> None:
-    run = operand[RUN]
+    short_loops()
+    run, contiguous = operand[RUN], operand[CONTIGUOUS]
     if run == 1:
-        for index in range(size):
-            block[index] = product(ring, block[index], values[offsets[index]])
+        for k in range(size // LANES):
+            gathered = gather(values, at(offsets, k * LANES))
+            store(block, k * LANES, products(ring, load(block, k * LANES), gathered))
+        for k in range(size & -LANES, size):
+            block[k] = product(ring, block[k], values[offsets[k]])
         return
+    # A run's last vector is read first and overlaps the one before, which spares a loop of singles.
+    last = run - LANES
     for index in range(size // run):
-        out, source = at(block, index * run), at(values, offsets[index])
-        if operand[CONTIGUOUS]:
-            for k in range(run):
-                out[k] = product(ring, out[k], source[k])
+        out, source, k = at(block, index * run), at(values, offsets[index]), 0
+        if contiguous:
+            tail = products(ring, load(out, last), load(source, last))
+            while k < last:
+                store(out, k, products(ring, load(out, k), load(source, k)))
+                k += LANES
         else:
             value = source[0]
-            for k in range(run):
-                out[k] = product(ring, out[k], value)
+            tail = products(ring, load(out, last), value)
+            while k < last:
+                store(out, k, products(ring, load(out, k), value))
+                k += LANES
+        store(out, last, tail)
 
 
 @step
@@ -130,13 +158,39 @@ def _sum_out(
     for index in range(size // run):
         source, out = at(block, index * run), at(values, offsets[index])
         if operand[CONTIGUOUS]:
+            _add_run(ring, out, source, run)
+        elif run > 16 * LANES or not linear(ring):
+            summed = out[0]
             for k in range(run):
-                out[k] = either(ring, out[k], source[k])
+                summed = either(ring, summed, source[k])
+            out[0] = summed
         else:
-            total = out[0]
-            for k in range(run):
-                total = either(ring, total, source[k])
-            out[0] = total
+            out[0] += _short_sum(source, run)
+
+
+@step
+def _add_run(ring: Semiring, out: Pointer, source: Pointer, run: int) -> None:
+    short_loops()
+    if not linear(ring):
+        for k in range(run):
+            out[k] = either(ring, out[k], source[k])
+        return
+    tail, k = plus(load(out, run - LANES), load(source, run - LANES)), 0
+    while k < run - LANES:
+        store(out, k, plus(load(out, k), load(source, k)))
+        k += LANES
+    store(out, run - LANES, tail)
+
+
+@step
+def _short_sum(source: Pointer, run: int) -> float:
+    short_loops()
+    summed, rest = load(source, 0), 0.0
+    for k in range(1, run // LANES):
+        summed = plus(summed, load(source, k * LANES))
+    for k in range(run & -LANES, run):
+        rest += source[k]
+    return rest + total(summed)  # type: ignore[no-any-return]
 
 
 @step

@@ -92,8 +92,11 @@ def _set_inputs(
 ) -> tuple[int, int, float]:
     """Lay out a bucket's terms and children: (axes, operands, a bound on their products)."""
     axes = 1 + tree.separator_at[i + 1] - tree.separator_at[i]
+    pivot, separator, turn = tree.order[i], at(tree.separators, tree.separator_at[i]), 0
+    while turn < axes - 1 and tree.ranks[separator[turn]] < tree.ranks[pivot]:
+        turn += 1
     for axis in range(axes):
-        node = tree.separators[tree.separator_at[i] + axis - 1] if axis else tree.order[i]
+        node = pivot if axis == turn else separator[axis - (axis > turn)]
         desk.members[axis], desk.axis_of[node] = node, axis
     slot, floor = _add_terms(net, domains, tree, desk, axes, 0, i, False), 1.0
     term, child = tree.first_term[i], tree.first_child[i]

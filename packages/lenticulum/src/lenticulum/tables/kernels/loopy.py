@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lenticulum.compiled.compiling import kernel, step
-from lenticulum.compiled.lanes import Pointer, at
+from lenticulum.compiled.lanes import Pointer, at, short_loops
 from lenticulum.tables.kernels.net import Net
 from lenticulum.tables.kernels.semirings import (
     Semiring,
@@ -208,6 +208,7 @@ def _pool(
     ring: Semiring, loops: Loops, node: int, start: int, count: int, running: Pointer
 ) -> None:
     """Each cavity is the product of the messages before it and of those after it."""
+    short_loops()
     first, stop = at(loops.incoming_at, node)[0], at(loops.incoming_at, node)[1]
     slots, prior, belief = at(loops.incoming, 0), at(loops.priors, start), at(loops.beliefs, start)
     for state in range(count):

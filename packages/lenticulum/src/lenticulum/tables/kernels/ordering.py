@@ -10,7 +10,7 @@ from lenticulum.compiled.compiling import allocating_kernel, allocating_step, wi
 from lenticulum.tables.kernels.net import Net
 from lenticulum_core.arrays import Array, Integers, Mask
 
-# What the next node should have least of. SWEEP is WEIGHT along one growing edge, which suits grids.
+# What the next node should have least of. SWEEP is WEIGHT along one growing edge, as suits grids.
 WEIGHTED_FILL, FILL, WEIGHT, SWEEP = range(4)
 WIDEST = 40.0  # bits; no machine holds such a table, so such nodes are not even scored
 

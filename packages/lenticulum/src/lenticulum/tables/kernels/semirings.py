@@ -8,7 +8,20 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lenticulum.compiled.compiling import step, summing_step
-from lenticulum.compiled.lanes import Pointer, is_type
+from lenticulum.compiled.lanes import (
+    LANES,
+    Pointer,
+    is_type,
+    lane,
+    lanes,
+    larger,
+    least_positive,
+    load,
+    plus,
+    short_loops,
+    store,
+    times,
+)
 
 
 class Sum(NamedTuple):
@@ -48,6 +61,12 @@ def one(ring: Semiring) -> float:
 def product(ring: Semiring, a: float, b: float) -> float:
     """a and b."""
     return a * b if linear(ring) else a + b
+
+
+@step
+def products(ring: Semiring, a: Any, b: Any) -> Any:
+    """``product`` in every lane."""
+    return times(a, b) if linear(ring) else plus(a, b)
 
 
 @summing_step
@@ -105,10 +124,26 @@ def normalise(ring: Semiring, values: Pointer, count: int) -> float:
 @step
 def rescale(ring: Semiring, values: Pointer, count: int) -> tuple[float, float]:
     """Divide by the largest. Returns its logarithm, and the smallest value left that is not 0."""
+    short_loops()
+    whole, tops, floors = count & -LANES, lanes(zero(ring)), lanes(np.inf)
+    for index in range(0, whole, LANES):
+        tops, floors = (
+            larger(tops, load(values, index)),
+            least_positive(floors, load(values, index)),
+        )
     top, floor = zero(ring), np.inf
-    for index in range(count):
-        top = max(top, values[index])
-        floor = min(floor, values[index] if values[index] > zero(ring) else np.inf)
-    for index in range(count if top > zero(ring) else 0):
-        values[index] = values[index] / top if linear(ring) else values[index] - top
+    for index in range(LANES):
+        top, floor = max(top, lane(tops, index)), min(floor, lane(floors, index))
+    for index in range(whole, count):
+        top, floor = (
+            max(top, values[index]),
+            min(floor, values[index] if values[index] > 0 else floor),
+        )
+    if linear(ring) and 0 < top < 1e-300:  # it has no reciprocal
+        return 0.0, 0.0
+    scale = inverse(ring, top)
+    for index in range(0, whole, LANES):
+        store(values, index, products(ring, load(values, index), scale))
+    for index in range(whole, count):
+        values[index] = product(ring, values[index], scale)
     return logarithm(ring, top), min(floor / top, 1.0) if linear(ring) else 1.0
