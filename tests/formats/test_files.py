@@ -28,7 +28,7 @@ def read(tmp_path):
     def from_text(suffix, text, evidence=None):
         data = text if isinstance(text, bytes) else text.encode()
         (tmp_path / f"m.{suffix}").write_bytes(data)
-        (tmp_path / "e").write_text(evidence or "")
+        (tmp_path / "e").write_text(evidence or "0")
         return ln.read(tmp_path / f"m.{suffix}", evidence=tmp_path / "e")
 
     return from_text

@@ -161,3 +161,25 @@ def test_a_joint_can_be_marginalised_and_conditioned(g):
 def test_bad_input_names_its_cause(g, act, cause):
     with pytest.raises(ValueError, match=cause):
         act(g, g.variable("s", ln.Discrete(["off", "on"]), 2))
+
+
+@pytest.mark.parametrize("sharpness", [50, 800])
+@pytest.mark.parametrize("readings", ["001111100000", "11100", "101100", "111111010001"])
+@pytest.mark.parametrize(
+    "schedule", [ln.FloodingSchedule(), ln.FloodingSchedule(damping=0.5), ln.ResidualSchedule()]
+)
+def test_news_that_travels_through_unlikely_states_is_waited_for(g, sharpness, readings, schedule):
+    x = g.variable("x", ln.Discrete(2), len(readings))
+    g.add(ln.Conditional([1, 0]), x[0])
+    g.add(ln.Conditional([[0.9, 0.1], [0, 1]]), x[:-1], x[1:])
+    wrong = np.array(list(map(int, readings)))[:, None] != [0, 1]
+    g.add(ln.Table(log=-sharpness * wrong, batch_dims=1), x)
+    for post in (ln.infer(g, schedule=schedule), ln.propagate(g, schedule)):
+        assert_allclose(post[x].p, ln.infer(g)[x].p, atol=1e-6)
+
+
+def test_labels_that_put_true_first_are_refused_where_order_means_truth(g):
+    x = g.variable("x", ln.Discrete([True, False]), 3)
+    for factor, variables in [(ln.And(), x), (ln.Not(), x[:2]), (ln.Prior(B(0.9)), x[:1])]:
+        with pytest.raises(ValueError, match="false and then true"):
+            g.add(factor, *variables)

@@ -55,7 +55,8 @@ def real_array(value: ArrayLike, name: str) -> Array:
 
 def finite_array(value: ArrayLike, name: str) -> Array:
     """A read-only private copy of ``value``, which must hold no NaN or infinity."""
-    array = real_array(value, name)
+    plain = type(value) is np.ndarray and value.dtype == float
+    array = np.array(value, order="C") if plain else real_array(value, name)
     if not all_of(np.isfinite(array)):
         bad = ~np.isfinite(array)
         raise ValueError(f"{name}{subscript(bad)} is {array[bad][0]}; it must be finite")
@@ -103,7 +104,8 @@ def clean_product(left: Array, right: Array, share: float = ROUNDING) -> Array:
         largest = max(left.max(), -left.min()) * max(right.max(), -right.min()) * left.shape[-1]
         if not any_of((product <= share * largest) & (product >= -share * largest)):
             return product
-    return drop_rounding(product, np.abs(left) @ np.abs(right), share)
+    product[np.abs(product) <= np.abs(left * share) @ np.abs(right)] = 0.0
+    return product
 
 
 def matvec(matrix: Array, vector: Array) -> Array:

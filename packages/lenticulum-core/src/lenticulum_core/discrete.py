@@ -28,10 +28,13 @@ class Discrete(Space):
 
     def __init__(self, states: int | Iterable[Hashable]) -> None:
         self.labels: Sequence[Any]
-        if isinstance(states, str):
-            raise TypeError(f"Discrete takes a count or a list of labels, not the text {states!r}")
+        states = getattr(states, "categories", states)  # of a pandas type
+        if isinstance(states, str | set | frozenset):
+            raise TypeError(f"Discrete takes a count or labels in an order, not {states!r}")
         if isinstance(states, Iterable):
             labels = tuple(states.tolist() if hasattr(states, "tolist") else states)
+            if any(isinstance(label, tuple) for label in labels):
+                raise TypeError("a label cannot be a tuple, which data would read as an array")
             if len(set(labels)) < len(labels) or any(map(_is_missing, labels)):
                 raise ValueError(f"the labels {labels} must differ, and none may be None or NaN")
             numbered = all(type(x) is int and x == i for i, x in enumerate(labels))
@@ -62,6 +65,11 @@ class Discrete(Space):
     def numbered(self) -> bool:
         """Whether the labels are the codes."""
         return isinstance(self.labels, range)
+
+    def require_false_then_true(self) -> None:
+        """Raise ValueError unless the second of two states can stand for true."""
+        if self.size != 2 or str(self.labels[0]).lower() in ("true", "yes", "on"):
+            raise ValueError(f"this needs two states, false and then true, not {self}")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Discrete) and (self.labels, self.axes) == (
@@ -124,7 +132,9 @@ class Discrete(Space):
     def decode(self, points: Array) -> Any:
         codes = points[..., 0].astype(np.intp)
         if self.axes:
-            return np.stack(np.unravel_index(codes, self.shape), axis=-1)
+            pairs = zip(self.axes, np.unravel_index(codes, self.shape), strict=True)
+            kind: Any = np.intp if all(axis.numbered for axis in self.axes) else object
+            return np.stack([np.array(a.decode(c[..., None]), kind) for a, c in pairs], axis=-1)
         if self.numbered:
             return codes[()]
         mixed = len(set(map(type, self.labels))) > 1

@@ -110,6 +110,9 @@ def _real(event_shape: Shape) -> Real:
 def common_space(first: Space, second: Space) -> Space:
     """The space of a result computed from beliefs on two spaces."""
     if not first.suits(second):
-        raise ValueError(f"the beliefs live on different spaces: {first} and {second}")
+        raise ValueError(
+            f"the beliefs live on different spaces: {first} and {second}. "
+            "DiracBelief and SampleBelief take theirs as space="
+        )
     # The one that says more: a scalar rather than a vector of one, labels rather than numbers.
     return second if first.event_shape or getattr(first, "numbered", False) else first

@@ -26,7 +26,7 @@ def infer(
         schedule: asks for plain message passing on the graph as written, instead of elimination.
         exact: raise rather than approximate.
         tol: how close an iteration must come to its fixed point, in standard deviations or
-            total variation.
+            relative to each probability.
         max_sweeps: stop there and return, with ``converged`` telling the truth. Without it, an
             iteration that does not converge raises ConvergenceError.
         rng: the seed or generator for messages that are sampled.

@@ -193,7 +193,7 @@ def _pass_messages(
     exact_factors = all(plate.factor.exact for plate in model.plates)
     exact_rules = tree and chosen.damping == 0 and exact_factors
     engine = _fast_engine(wiring, fusers, tree) if exact_factors else None
-    engine = engine or Messages(wiring, _seed(rng))
+    engine = engine or Messages(wiring, _seed(rng), tree=tree)
     run(engine, chosen, progress, final=exact_rules and chosen.one_sweep, adapt=schedule is None)
     return Posterior(
         graph,

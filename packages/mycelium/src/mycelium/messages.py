@@ -11,11 +11,13 @@ import numpy as np
 from lenticulum_core import (
     Belief,
     ContradictionError,
+    Discrete,
     GaussianBelief,
     ImproperBeliefError,
     NoRuleError,
     Real,
     Space,
+    TrivialBelief,
     belief_distance,
     combine,
     temper,
@@ -32,11 +34,13 @@ from mycelium.wiring import Wiring
 class Messages:
     """The message from every factor to each of its variables. All start trivial, even on loops."""
 
-    def __init__(self, wiring: Wiring, seed: int) -> None:
+    def __init__(self, wiring: Wiring, seed: int, *, tree: bool) -> None:
         self.wiring = wiring
         self.pools = Pools(wiring)
         self.stuck: str | None = None  # a factor whose message had no finite integral last sweep
         self._seed = seed
+        # Round a loop of hard constraints, a logarithm can fall for ever.
+        self._lowest_log = -1e300 if tree else -745.0
         self._rng = np.random.default_rng(seed)
         self._check_clamped_factors()
         self.pools.refresh_marginals()
@@ -72,7 +76,7 @@ class Messages:
     def moves(self) -> Array:
         pools = self.pools
         pools.refresh_marginals()
-        return pools.table.evaluate(belief_distance, pools.marginals, pools.earlier_marginals)
+        return pools.table.evaluate(self._move, pools.marginals, pools.earlier_marginals)
 
     def marginal(self, space: Space, ids: Ids) -> Belief:
         elements = as_array(ids)
@@ -129,6 +133,13 @@ class Messages:
         nodes = wiring.node[wiring.live]
         np.add.at(logs, wiring.factor[wiring.live], corrections[nodes] / pools.degree[nodes])
         return -logs
+
+    def _move(self, now: Belief, before: Belief) -> Array:
+        """Tables are compared in logarithms: news can travel through an unlikely state."""
+        if not isinstance(now.space, Discrete) or isinstance(before, TrivialBelief):
+            return belief_distance(now, before)
+        new, old = (np.maximum(belief.log_table(), self._lowest_log) for belief in (now, before))
+        return np.minimum(np.abs(new - old).max(axis=-1), 1.0)  # type: ignore[no-any-return]
 
     def _cavities(self, plate: int, positions: Integers) -> Iterator[tuple[Integers, list[Belief]]]:
         slots = self.pools.outside(self.pools.leaf[self.wiring.edges(plate, positions)])

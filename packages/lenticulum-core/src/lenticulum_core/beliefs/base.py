@@ -14,7 +14,7 @@ from lenticulum_core.arrays import Array, Integers, Mask, Seed, diagonal, frozen
 from lenticulum_core.batching import Batched
 from lenticulum_core.errors import NoRuleError
 from lenticulum_core.sites.base import Site
-from lenticulum_core.spaces import Space
+from lenticulum_core.spaces import Real, Space
 
 
 class Belief(Batched):
@@ -71,10 +71,10 @@ class Belief(Batched):
 
     def on(self, space: Space) -> Self:
         """The same belief on a space that it suits."""
-        if space == self.space:
+        if space is self.space or space == self.space:
             return self
         if not space.suits(self.space):
-            hint = "; a batch of scalars is Normal(means, var=)" if space.dimension == 1 else ""
+            hint = "; a batch of scalars is Normal(means, var=)" if space.suits(Real()) else ""
             raise ValueError(f"a belief on {self.space} cannot describe a value in {space}{hint}")
         return self.replace(space=space)
 

@@ -85,8 +85,7 @@ class CategoricalBelief(Belief):
     @property
     def p(self) -> Array:
         """The probability of the second of two states: of true."""
-        if self.space.size != 2:
-            raise ValueError(f"p needs two states, but the space is {self.space}; use probs")
+        self.space.require_false_then_true()
         return self.probs[..., 1][()]
 
     def __repr__(self) -> str:
@@ -187,6 +186,11 @@ class BernoulliBelief(CategoricalBelief):
             raise ValueError(f"p{subscript(bad)} is {true[bad][0]}; it must lie from 0 to 1")
         self._values, self._logarithmic = np.stack([1 - true, true], axis=-1), False
         self.space = _BINARY
+
+    def on(self, space: Space) -> Self:
+        if isinstance(space, Discrete):
+            space.require_false_then_true()
+        return super().on(space)
 
 
 def checked_weights(

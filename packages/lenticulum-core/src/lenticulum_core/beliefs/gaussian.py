@@ -148,7 +148,7 @@ class GaussianBelief(Belief):
         """A matrix R with R·Rᵀ = cov."""
         if self._cov is None:
             return self._conditionals.moments()[1]
-        mixing, variances = decorrelate(self._cov)
+        mixing, variances = self.independent
         root: Array = np.linalg.inv(mixing) * np.sqrt(variances)[..., None, :]
         return root
 
@@ -229,12 +229,15 @@ class GaussianBelief(Belief):
         return matvec(cov, self.plain[0]), cov
 
     @lazy
+    def independent(self) -> tuple[Array, Array]:
+        """``(mixing, variances)``: mixing · x has independent coordinates with those variances."""
+        return decorrelate(self.moments()[1])
+
+    @lazy
     def _normalised(self) -> GaussianSite:
-        moments = self._moments if self._site is None else self._plain_moments()
-        if moments is not None:
-            mixing, variances = decorrelate(moments[1])
-            return GaussianSite(mixing, mixed(mixing, moments[0], variances), variances)
-        assert self._site is not None
+        if self._site is None or self._plain_moments() is not None:
+            mixing, variances = self.independent
+            return GaussianSite(mixing, mixed(mixing, self.moments()[0], variances), variances)
         proper, solved = self._conditionals.proper(), GaussianSite(*self._conditionals.rows)
         if proper.all():
             return solved

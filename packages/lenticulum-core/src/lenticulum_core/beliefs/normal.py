@@ -33,8 +33,9 @@ def Gaussian(
     space = Real(centre.shape[-1])
     if (cov is None) == (var is None):
         raise TypeError("give either cov or var")
+    independent = None
     if cov is not None and np.ndim(cov) >= 2:
-        matrix = checked_covariance(cov, "cov")
+        matrix, independent = checked_covariance(cov, "cov")
     elif cov is not None and np.size(cov) != 1:
         raise ValueError(
             f"cov has shape {np.shape(cov)}, but must be a matrix. Use var= for a diagonal, or "
@@ -47,7 +48,10 @@ def Gaussian(
         raise ValueError(
             f"the mean has {space.dimension} coordinates, but its spread has {matrix.shape[-1]}"
         )
-    return _checked_batch(GaussianBelief.from_moments(centre, frozen(matrix), space))
+    belief = _checked_batch(GaussianBelief.from_moments(centre, frozen(matrix), space))
+    if independent is not None:
+        belief.independent = independent
+    return belief
 
 
 def Normal(mean: ArrayLike, var: ArrayLike) -> GaussianBelief:

@@ -48,11 +48,10 @@ def checked_symmetric(value: ArrayLike, name: str) -> Array:
     return frozen((matrix + matrix.mT) / 2)
 
 
-def checked_covariance(value: ArrayLike, name: str) -> Array:
-    """A copy of a batch of matrices, which must be symmetric and positive semidefinite."""
+def checked_covariance(value: ArrayLike, name: str) -> tuple[Array, tuple[Array, Array]]:
+    """A copy of symmetric, positive semidefinite matrices, and :func:`decorrelate` of them."""
     cov = checked_symmetric(value, name)
-    decorrelate(cov, name)
-    return cov
+    return cov, decorrelate(cov, name)
 
 
 def mixed(mixing: Array, vector: Array, variances: Array) -> Array:

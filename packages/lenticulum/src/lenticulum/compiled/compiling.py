@@ -15,7 +15,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 wide = cast(Callable[[Any], int], np.int64)
 
 
-def _compiler(*, entry: bool, allocates: bool, reorders: bool) -> Callable[[Function], Function]:
+def _compiler(
+    *, entry: bool, allocates: bool, reorders: bool, inlined: bool = True
+) -> Callable[[Function], Function]:
     # Without numba's runtime there is no allocation, and no reference counting in the loops.
     # Full fastmath would discard NaN and infinity, which carry meaning here.
     options = {
@@ -23,7 +25,7 @@ def _compiler(*, entry: bool, allocates: bool, reorders: bool) -> Callable[[Func
         "error_model": "numpy",
         "fastmath": {"contract", "reassoc", "nsz"} if reorders else {"contract"},
         "no_cfunc_wrapper": True,
-        **({"nogil": True} if entry else {"forceinline": True, "no_cpython_wrapper": True}),
+        **({"nogil": True} if entry else {"forceinline": inlined, "no_cpython_wrapper": True}),
     }
 
     def compile_lazily(function: Function) -> Function:
@@ -45,3 +47,5 @@ allocating_kernel = _compiler(entry=True, allocates=True, reorders=False)
 allocating_step = _compiler(entry=False, allocates=True, reorders=False)
 # Its additions may be regrouped into vectors, which is harmless when no term is negative.
 summing_step = _compiler(entry=False, allocates=False, reorders=True)
+# Too large to be worth a copy at each call.
+subroutine = _compiler(entry=False, allocates=False, reorders=False, inlined=False)

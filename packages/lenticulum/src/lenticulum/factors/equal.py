@@ -30,13 +30,18 @@ _MOST_ENTRIES = 2**27
 class Equal(Factor):
     """Its channels are one value, so each message is the product of the other beliefs.
 
-    The channels are ``x, y``, or ``x, y, z``, or ``x1, ..., xn`` for more than three.
+    The channels are ``x, y``, or ``x, y, z``, or ``x1, ..., xn`` for more than three. Without an
+    ``arity``, it takes as many as ``add`` gives it, and two on its own.
     """
 
-    def __init__(self, arity: int = 2) -> None:
-        if operator.index(arity) < 2:
+    def __init__(self, arity: int | None = None) -> None:
+        if arity is not None and operator.index(arity) < 2:
             raise ValueError(f"Equal needs at least 2 channels, not {arity}")
-        self.channels = numbered(arity)
+        self._open = arity is None
+        self.channels = numbered(arity or 2)
+
+    def with_arity(self, arity: int) -> Self:
+        return self.replace(channels=numbered(arity)) if self._open and arity > 1 else self
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         return super().infer_spaces(known or {"x": Real()})

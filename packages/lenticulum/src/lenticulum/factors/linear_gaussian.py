@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from lenticulum_core import Belief, Factor, GaussianSite, Real, Space
 from lenticulum_core.arrays import Array, Shape, any_of, clean_product, finite_array, identity, join
-from lenticulum_core.sites.noise import checked_symmetric, checked_variances, decorrelate, mixed
+from lenticulum_core.sites.noise import checked_covariance, checked_variances, mixed
 from lenticulum_core.threads import in_pieces
 
 # Bare numbers stay Python floats, which makes a factor cheap enough to build in a loop.
@@ -132,13 +132,13 @@ def _noise(cov: Any) -> tuple[Parameter, Parameter]:
         return 1.0, _variances(cov, "cov")
     if np.ndim(cov) == 1:  # only a batch of scalar relations can mean this
         return np.ones((1, 1)), checked_variances(cov, "cov")
-    return decorrelate(checked_symmetric(cov, "cov"), "cov")
+    return checked_covariance(cov, "cov")[1]
 
 
 @lru_cache(maxsize=64)
 def _small_noise(data: bytes, shape: Shape) -> tuple[Array, Array]:
     """A loop that builds factors mostly repeats a few covariances."""
-    return decorrelate(checked_symmetric(np.frombuffer(data).reshape(shape), "cov"), "cov")
+    return checked_covariance(np.frombuffer(data).reshape(shape), "cov")[1]
 
 
 def _site(

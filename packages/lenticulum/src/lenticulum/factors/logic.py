@@ -29,17 +29,15 @@ class _Gate(Factor):
         self.channels = numbered(3 if inputs is None else inputs + (self.result is None))
 
     def with_arity(self, arity: int) -> Self:
-        enough = arity > (self.result is None)
-        return self.replace(channels=numbered(arity)) if self._open and enough else self
+        # One variable is a mistake: an array of bits that was meant as the inputs of one gate.
+        return self.replace(channels=numbered(arity)) if self._open and arity > 1 else self
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         spaces = map(known.get, self.channels)
         return tuple(space if isinstance(space, Discrete) else Discrete(2) for space in spaces)
 
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
-        for space in spaces:
-            if not isinstance(space, Discrete) or space.size != 2:
-                raise ValueError(f"logic needs two states, false and then true, not {space}")
+        _require_binary(spaces)
         return super().bind(spaces, batch_ndim)
 
     def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[GateSite]:
@@ -74,15 +72,28 @@ class Parity(_Gate):
         super().__init__(inputs)
 
 
-class Not(Conditional):
+class _TruthTable(Conditional):
+    def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
+        _require_binary(spaces)
+        return super().bind(spaces, batch_ndim)
+
+
+class Not(_TruthTable):
     """y = not x."""
 
     def __init__(self) -> None:
         super().__init__(1 - np.eye(2))
 
 
-class Implies(Conditional):
+class Implies(_TruthTable):
     """z = (x implies y)."""
 
     def __init__(self) -> None:
         super().__init__(np.eye(2)[[[1, 1], [0, 1]]])
+
+
+def _require_binary(spaces: Sequence[Space]) -> None:
+    for space in spaces:
+        if not isinstance(space, Discrete):
+            raise ValueError(f"logic needs two states, false and then true, not {space}")
+        space.require_false_then_true()

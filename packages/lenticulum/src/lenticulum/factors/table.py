@@ -30,6 +30,14 @@ class Table(Factor):
         self.site = table_site(values, batch_dims, logarithmic=logarithmic)
         self.channels = numbered(len(self.site.shape))
 
+    def with_arity(self, arity: int) -> Self:
+        if 0 < arity < len(self.channels):
+            raise TypeError(
+                f"a table of shape {self.site.shape} needs {len(self.channels)} variables, not "
+                f"{arity}. If its first axes are a batch, say so with batch_dims="
+            )
+        return self
+
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         return tuple(
             space if isinstance(space := known.get(channel), Discrete) else Discrete(size)

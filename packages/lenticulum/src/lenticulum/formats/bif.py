@@ -84,7 +84,9 @@ class _Reader:
 
     def _variable(self, head: str, start: int, stop: int) -> None:
         names, declared = words_of(head), _TYPE.fullmatch(self._body(start, stop))
-        if len(names) != 1 or declared is None:
+        if len(names) != 1:
+            raise self.source.error(start, "a variable needs one name, in quotes if it has spaces")
+        if declared is None:
             raise self.source.error(
                 start, "expected: variable NAME { type discrete [ N ] { STATES }; }"
             )

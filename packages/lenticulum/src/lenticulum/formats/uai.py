@@ -107,7 +107,7 @@ def read_evidence(source: Source, graph: FactorGraph) -> None:
     """
     words, variables = _Words(source), list(graph.handles().values())
     if not words.words:
-        return
+        raise source.error(0, "the file is empty; no evidence is written as 0")
     if len(words.words) % 2 == 0:
         first = words.words[0]
         words.whole(

@@ -20,6 +20,7 @@ from lenticulum_core.threads import together
 
 _NOTHING = np.zeros(0)
 _MEAN_ACCURACY = 1e-9
+_LINE = 8  # numbers in a cache line
 
 
 class Moments(NamedTuple):
@@ -137,7 +138,7 @@ class Factorization:
         analysis, fronts = self.analysis, self.analysis.tree.fronts
         pairs = zip(self.problem.groups, self.sites, strict=True)
         rows = sum(g.size * site.rows.shape[-2] for g, site in pairs if not all_of(site.variances))
-        benches = self._benches = [self._bench(rows) for _ in range(2 if analysis.cut else 1)]
+        benches = self._benches = self._make_benches(rows)
 
         def run(start: int, stop: int, bench: Bench, other: Array = _NOTHING) -> None:
             arguments = (self._terms, analysis.tree, numbers, self._stored, start, stop, bench)
@@ -154,19 +155,17 @@ class Factorization:
             run(0, len(fronts), benches[0])
         return [b.tally[: tally.LEFTOVERS + int(b.tally[tally.REPEATS])] for b in benches]
 
-    def _bench(self, leftovers: int) -> Bench:
-        analysis = self.analysis
-        # The spare tails keep two threads' busiest numbers off one cache line.
-        counts = np.empty(tally.LEFTOVERS + leftovers + 16)
-        counts[: tally.LEFTOVERS] = 0.0
-        counts[tally.PRODUCT] = 1.0
-        columns = np.empty(analysis.widest + 2 * max(self.problem.widths, default=0) + 32, np.int64)
-        memory = _aligned(analysis.workspace + analysis.scratch)
-        return Bench(memory[: analysis.workspace], memory[analysis.workspace :], columns, counts)
-
-
-def _aligned(size: int) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    array = np.zeros(size + 24)
-    skip = -array.__array_interface__["data"][0] % 64 // 8
-    return array[skip : skip + size]
+    def _make_benches(self, leftovers: int) -> list[Bench]:
+        """One for each thread. Each part starts on a cache line, and has some of them to itself."""
+        analysis, count = self.analysis, 2 if self.analysis.cut else 1
+        spare_at = analysis.workspace + -analysis.workspace % _LINE
+        tally_at = spare_at + analysis.scratch
+        length = (tally_at + tally.LEFTOVERS + leftovers) // _LINE * _LINE + 3 * _LINE
+        memory: Array = np.zeros(count * length + _LINE)
+        memory = memory[-memory.ctypes.data // 8 % _LINE :][: count * length].reshape(count, length)
+        memory[:, tally_at + tally.PRODUCT] = 1.0
+        width = analysis.widest + 2 * max(self.problem.widths, default=0) + 4 * _LINE
+        return [
+            Bench(own[:spare_at], own[spare_at:tally_at], np.empty(width, np.int64), own[tally_at:])
+            for own in memory
+        ]

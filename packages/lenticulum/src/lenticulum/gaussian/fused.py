@@ -27,8 +27,10 @@ class FusedGaussians:
         drop_gaps: bool = True,
     ) -> None:
         self._model, self._groups = model, list(groups)
+        self._given: list[tuple[Site, GaussianSite]] = []
         self._max_memory = default_memory() if max_memory is None else max_memory
         checked = self._checked(sites)
+        self._given = list(zip(sites, checked, strict=True))
         asking = [g.plate is None or g.plate.factor.reads is not Reads.NOTHING for g in groups]
         fixed = [
             None if ask or not drop_gaps else s for ask, s in zip(asking, checked, strict=True)
@@ -54,7 +56,10 @@ class FusedGaussians:
     def _checked(self, sites: Sequence[Site]) -> list[GaussianSite]:
         """Kernels trust their arguments, and anyone's factor may have made these."""
         checked = []
-        for group, site in zip(self._groups, sites, strict=True):
+        for index, (group, site) in enumerate(zip(self._groups, sites, strict=True)):
+            if self._given and site is self._given[index][0]:
+                checked.append(self._given[index][1])
+                continue
             width = sum(space.dimension for space in group.spaces)
             if not (
                 isinstance(site, GaussianSite)

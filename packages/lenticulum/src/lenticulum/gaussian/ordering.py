@@ -13,6 +13,8 @@ from lenticulum_core import Space
 from lenticulum_core.arrays import Integers, Mask, all_of
 from mycelium.variables import Ids, as_array, as_index
 
+_HEAD_START = 400  # coordinates that the first thread gets through while the second wakes up
+
 
 class Order(NamedTuple):
     """The unknown nodes in turn. ``nested`` promises that every subtree is already a run."""
@@ -67,11 +69,12 @@ def _along_chains(problem: Problem, outputs_first: bool) -> Integers | None:
         return nodes[::-1].copy() if step > 0 else nodes
     if links and nodes[-1] - nodes[0] == abs(step) * (len(nodes) - 1):
         linked = np.zeros(len(problem.unknowns.sizes), dtype=bool)
-        own = linked[problem.unknowns.spans[spaces.pop()].nodes]
+        space = spaces.pop()
+        own = linked[problem.unknowns.spans[space].nodes]
         for first, second in links:
             own[as_index(first if first[0] < second[0] else second)] = True
         if all_of(linked[int(nodes[0]) : int(nodes[-1]) : abs(step)]):
-            middle = len(nodes) // 2
+            middle = len(nodes) // 2 + min(len(nodes) // 4, _HEAD_START // space.dimension)
             nodes[middle:] = nodes[middle:][::-1]
     return nodes
 

@@ -59,6 +59,7 @@ class TableMessages:
             np.full(slots[-1], float(self._linear)),
             np.zeros(net.state_at[-1]),
             np.zeros(len(net.sizes)),
+            self._least(tables, floors),
             hard,
         )
         widths = np.diff(slots[net.scope_at])
@@ -149,6 +150,22 @@ class TableMessages:
         arity = self._arity[net.table_of >= 0].max(initial=1)
         return bool(nodes.max(initial=0.0) * max(arity / 3, 1) < -np.log(FLOOR))
 
+    def _least(self, tables: Array, floors: Array) -> float:
+        """The probability that all the tables together could not outweigh.
+
+        Only going round a loop of hard constraints takes a state lower, and that never stops.
+        """
+        net = self._network.net
+        if self._linear:
+            depths = -log(floors)
+        else:
+            depths = -np.minimum.reduceat(
+                np.append(np.nan_to_num(tables, neginf=0.0), 0.0), net.table_at
+            )
+        counts = np.log(net.sizes).sum()
+        depth = 30 + counts + float(depths[net.table_of[net.table_of >= 0]].sum())
+        return max(float(np.exp(-depth)), FLOOR) if self._linear else -depth
+
     def _set_priors(self) -> None:
         loops = self._loops
         self._prior_logs = log(self._network.allowed().astype(float))
@@ -158,7 +175,7 @@ class TableMessages:
         loops.priors[:] = np.exp(self._prior_logs) if self._linear else self._prior_logs
 
     def _check_data(self) -> None:
-        """A factor between observed variables is never asked to send, but can still be impossible."""
+        """A factor between observed variables never sends, but can still be impossible."""
         net = self._network.net
         if len(self._arity) and self._network.observed.any():
             seen = np.logical_and.reduceat(self._network.observed[net.scope], net.scope_at[:-1])

@@ -125,9 +125,10 @@ class Network:
             return ContradictionError(
                 f"the factors rule out every assignment{where}. Check their zeros."
             )
+        data = listing(map(self._datum, map(int, nodes)), len(nodes))
         return ContradictionError(
-            f"the evidence {listing(map(self._datum, nodes[:9].tolist()), len(nodes))} has probability zero: no "
-            f"state is left{where}. Correct it, or replace a zero by a small probability."
+            f"the evidence {data} has probability zero: no state is left{where}. "
+            "Correct it, or replace a zero by a small probability."
         )
 
     def _datum(self, node: int) -> str:

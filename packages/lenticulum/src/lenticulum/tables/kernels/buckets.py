@@ -10,7 +10,7 @@ from lenticulum.compiled.compiling import allocating_kernel
 from lenticulum.tables.kernels.net import Net
 from lenticulum_core.arrays import Integers, Mask
 
-BLOCK = 1024  # entries of a clique that are in hand at once
+BLOCK = 4096  # entries of a clique that are in hand at once
 
 
 class Domains(NamedTuple):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lenticulum.compiled.compiling import step
+from lenticulum.compiled.compiling import step, subroutine
 from lenticulum.compiled.lanes import (
     LANES,
     Pointer,
@@ -193,7 +193,7 @@ def _short_sum(source: Pointer, run: int) -> float:
     return rest + total(summed)  # type: ignore[no-any-return]
 
 
-@step
+@subroutine
 def contract(
     ring: Semiring,
     net: Net,

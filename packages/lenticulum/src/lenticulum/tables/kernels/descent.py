@@ -53,7 +53,7 @@ def descend(
         send(ring, net, loops, terms[first:stop], 0.0, spares[0], False)
         pool(ring, net, loops, nodes[index : index + 1], spares[0])
         for state in range(count):
-            moved += change(ring, belief[state], held[state]) / 2
+            moved += change(ring, belief[state], held[state], loops.least) / count
             if min(belief[state], held[state]) > zero(ring):
                 pull = logarithm(ring, held[state]) - logarithm(ring, belief[state])
                 pull *= 1 - 1 / (caution * max(stop - first, 1))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenticulum.compiled.compiling import kernel, step
+from lenticulum.compiled.compiling import kernel, step, subroutine, wide
 from lenticulum.compiled.lanes import Pointer, at
 from lenticulum.tables.kernels.buckets import Buckets, Domains
 from lenticulum.tables.kernels.contraction import Desk, contract, describe
@@ -42,10 +42,31 @@ class Memory(NamedTuple):
     message_floors: Array
 
 
-@step
+@subroutine
 def _clear(ring: Semiring, values: Pointer, count: int) -> None:
     for index in range(count):
         values[index] = zero(ring)
+
+
+@step
+def _length(tree: Buckets, i: int) -> int:
+    return tree.message_at[i + 1] - tree.message_at[i]  # type: ignore[no-any-return]
+
+
+@step
+def _set_axes(tree: Buckets, desk: Desk, i: int, with_pivot: bool) -> int:
+    """Put a bucket's separator, with or without its own node, on the desk."""
+    separator, count = (
+        at(tree.separators, tree.separator_at[i]),
+        tree.separator_at[i + 1] - tree.separator_at[i],
+    )
+    turn = 0 if with_pivot else count
+    while turn < count and tree.ranks[separator[turn]] < tree.ranks[tree.order[i]]:
+        turn += 1
+    for axis in range(count + with_pivot):
+        node = tree.order[i] if axis == turn else separator[axis - (axis > turn)]
+        desk.members[axis], desk.axis_of[node] = node, axis
+    return count + with_pivot  # type: ignore[no-any-return]
 
 
 @step
@@ -91,13 +112,7 @@ def _set_inputs(
     net: Net, domains: Domains, tree: Buckets, desk: Desk, memory: Memory, i: int
 ) -> tuple[int, int, float]:
     """Lay out a bucket's terms and children: (axes, operands, a bound on their products)."""
-    axes = 1 + tree.separator_at[i + 1] - tree.separator_at[i]
-    pivot, separator, turn = tree.order[i], at(tree.separators, tree.separator_at[i]), 0
-    while turn < axes - 1 and tree.ranks[separator[turn]] < tree.ranks[pivot]:
-        turn += 1
-    for axis in range(axes):
-        node = pivot if axis == turn else separator[axis - (axis > turn)]
-        desk.members[axis], desk.axis_of[node] = node, axis
+    axes = _set_axes(tree, desk, i, True)
     slot, floor = _add_terms(net, domains, tree, desk, axes, 0, i, False), 1.0
     term, child = tree.first_term[i], tree.first_child[i]
     while term >= 0:
@@ -146,7 +161,7 @@ def eliminate(
     for turn in range(2 * size):
         down = turn >= size
         i = 2 * size - 1 - turn if down else turn
-        node, count = tree.order[i], tree.message_at[i + 1] - tree.message_at[i]
+        node, count = tree.order[i], _length(tree, i)
         if down and not wanted[node]:
             continue
         axes, slot, floor = _set_inputs(net, domains, tree, desk, memory, i)
@@ -163,16 +178,28 @@ def eliminate(
         inputs = slot
         if down:
             slot = _add_terms(net, domains, tree, desk, axes, slot, i, True)
+            child, smallest = tree.first_child[i], -1
+            while child >= 0:
+                if wanted[tree.order[child]]:
+                    _clear(
+                        ring,
+                        at(values, memory.down_at + tree.message_at[child]),
+                        _length(tree, child),
+                    )
+                    slot = _add_message(net, domains, tree, desk, axes, slot, memory.down_at, child)
+                    if smallest < 0 or _length(tree, child) < _length(tree, smallest):
+                        smallest = child
+                child = tree.next_child[child]
+            if smallest >= 0:  # its separator holds this node too, and is quicker to sum
+                contract(ring, net, domains, desk, values, axes, inputs, slot)
+                axes = _set_axes(tree, desk, smallest, False)
+                inputs = slot = _add_message(
+                    net, domains, tree, desk, axes, wide(0), memory.down_at, smallest
+                )
             start = memory.marginals_at + net.state_at[node]
             _clear(ring, at(values, start), net.sizes[node])
             describe(net, domains, desk, axes, slot, start, at(tree.order, i), 1, True)
-            slot, child = slot + 1, tree.first_child[i]
-            while child >= 0:
-                if wanted[tree.order[child]]:
-                    length = tree.message_at[child + 1] - tree.message_at[child]
-                    _clear(ring, at(values, memory.down_at + tree.message_at[child]), length)
-                    slot = _add_message(net, domains, tree, desk, axes, slot, memory.down_at, child)
-                child = tree.next_child[child]
+            slot += 1
         else:
             _clear(ring, up, count)
             slot = _add_message(net, domains, tree, desk, axes, slot, memory.up_at, i)

@@ -40,6 +40,7 @@ class Loops(NamedTuple):
     cavities: Array
     beliefs: Array
     moves: Array
+    least: float  # changes below this probability do not count
     hard: bool  # whether there are gates or zeros
 
 
@@ -220,9 +221,9 @@ def _pool(
         _times_into(ring, running, running, at(loops.messages, slots[edge]), count, loops.hard)
     possible, move = normalise(ring, running, count) > zero(ring), 0.0
     for state in range(count):
-        move += change(ring, running[state], belief[state])
+        move = max(move, change(ring, running[state], belief[state], loops.least))
         belief[state], running[state] = running[state], one(ring)
-    at(loops.moves, node)[0] += move / 2 if possible else np.nan
+    at(loops.moves, node)[0] += move if possible else np.nan
     for edge in range(stop - 1, first, -1):
         _times_into(ring, running, running, at(loops.messages, slots[edge]), count, loops.hard)
         cavity = at(loops.cavities, slots[edge - 1])

@@ -102,11 +102,13 @@ def probability(ring: Semiring, a: float) -> float:
 
 
 @step
-def change(ring: Semiring, a: float, b: float) -> float:
-    """How far a probability has moved. For maxima, that of its logarithm, up to 1."""
-    if is_type(ring, Max):
-        return min(abs(a - b), 1.0) if a != b else 0.0
-    return abs(probability(ring, a) - probability(ring, b))
+def change(ring: Semiring, a: float, b: float, least: float) -> float:
+    """The relative change of a probability, up to 1, where all below ``least`` count as equal.
+
+    An absolute change would miss news that travels through a state while it is still unlikely.
+    """
+    a, b = max(a, least), max(b, least)
+    return abs(a - b) / max(a, b) if linear(ring) else min(abs(a - b), 1.0)
 
 
 @step
