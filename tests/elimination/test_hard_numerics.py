@@ -162,3 +162,25 @@ def test_weights_of_a_regression_on_timestamps_still_predict():
     g.add(ln.Dot(design, var=1), w, y)
     g.observe(y, np.zeros(1001))
     assert_allclose(ln.pushforward(design[500], ln.infer(g)[w]).var, 1 / 1001, rtol=1e-6)
+
+
+def ring_of(first, second, size):
+    g = ln.FactorGraph()
+    x = g.variable("x", shape=size)
+    g.add(ln.Prior(ln.Gaussian(0, 1)), x)
+    g.add(ln.LinearGaussian(1, var=1), x[first], x[second])
+    return g
+
+
+def test_a_long_ring_whose_far_couplings_underflow():
+    steps = np.arange(200_000)
+    assert_allclose(ln.infer(ring_of(steps, np.roll(steps, 1), len(steps)))["x"].var, 5**-0.5)
+
+
+def test_a_tangle_is_refused_without_a_search_but_a_wide_tree_of_loops_is_not():
+    size, rng = 30_001, np.random.default_rng(0)
+    with pytest.raises(ln.TooLargeError, match="tangled"):
+        ln.infer(ring_of(*rng.integers(size, size=(2, 3 * size)), size), max_memory=1e8)
+    child = np.arange(1, size)
+    triangles = np.r_[(child - 1) // 2, child[::2]], np.r_[child, child[1::2]]
+    assert ln.infer(ring_of(*triangles, size), max_memory=1e8).exact

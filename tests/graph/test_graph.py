@@ -63,6 +63,14 @@ def test_a_loop_gives_what_a_batch_gives():
     assert_allclose(many.log_evidence, one.log_evidence)
 
 
+def test_a_batch_of_factors_on_one_element_is_not_mistaken_for_a_single_factor():
+    g = ln.FactorGraph()
+    x = g.variable("x")
+    g.add(ln.Prior(ln.Normal(0, var=1)), x)
+    g.add(ln.Prior(ln.Normal([1, 2, 5], var=1)), x)
+    assert_allclose(ln.infer(g)[x].mean, 2)
+
+
 def test_repeated_indices_accumulate():
     g = ln.FactorGraph()
     x = g.variable("x", shape=2)

@@ -30,7 +30,7 @@ class Prior(Factor):
         if not isinstance(belief, Belief):
             raise TypeError(f"Prior takes a belief, not {type(belief).__name__}")
         self.belief = belief
-        self.layout = (type(self), belief.layout)
+        self.layout, self.batch_shape = (type(self), belief.layout), belief.batch_shape
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         return (known.get("x", self.belief.space),)

@@ -82,7 +82,7 @@ class FactorGraph:
             elements.append(variable.elements)
         # A layout that has been checked once is only filed, which keeps plain loops fast.
         key, number = (factor.layout, *spaces), self._calls
-        pile = self._piles.get(key) if single else None
+        pile = self._piles.get(key) if single and not factor.batch_shape else None
         if pile is None:
             bound, shape = _bind(factor, variables, tuple(spaces))
             if shape:

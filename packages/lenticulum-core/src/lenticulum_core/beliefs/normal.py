@@ -77,7 +77,7 @@ def _bare(mean: object, var: object, pattern: GaussianBelief) -> GaussianBelief 
         return None
     centre, spread = np.array(mean, float, ndmin=1), np.array(var, float, ndmin=2)
     belief = GaussianBelief.from_moments(centre, spread, pattern.space)
-    belief.layout = pattern.layout
+    belief.layout, belief.batch_shape = pattern.layout, ()
     return belief
 
 

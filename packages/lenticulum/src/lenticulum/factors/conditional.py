@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenticulum.factors.channels import numbered
 from lenticulum.factors.table import Table, table_site
 from lenticulum_core.arrays import any_of, subscript
 from lenticulum_core.beliefs.categorical import checked_weights
@@ -28,7 +27,5 @@ class Conditional(Table):
                 f"probs{subscript(bad)} sums to {totals[..., 0][bad][0]:.9g}, not 1. The child is "
                 "the last axis; Table takes weights that are not normalised."
             )
-        self.site = site.replace(
-            values=(values / totals).reshape(site.values.shape), normalised=True
-        )
-        self.channels = numbered(len(site.shape))
+        site.values, site.normalised = (values / totals).reshape(site.values.shape), True
+        self._hold(site)

@@ -60,6 +60,7 @@ class LinearGaussian(Factor):
         mixing, variances = (1.0, _variances(var, "var")) if cov is None else _noise(cov)
         self._given = (_number(offset, "offset"), variances, mixing, *map(_number, maps))
         self.channels = _channels(len(maps))
+        self.batch_shape = ()  # until it is bound; the layout tells batches apart
         self.layout = _layout(type(self), *[type(p) is float or p.shape for p in self._given])  # type: ignore[union-attr,arg-type]
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:

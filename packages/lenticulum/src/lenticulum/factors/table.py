@@ -27,8 +27,12 @@ class Table(Factor):
         self, weights: ArrayLike | None = None, *, log: ArrayLike | None = None, batch_dims: int = 0
     ) -> None:
         values, logarithmic = checked_weights(weights, log, "weights")
-        self.site = table_site(values, batch_dims, logarithmic=logarithmic)
-        self.channels = numbered(len(self.site.shape))
+        self._hold(table_site(values, batch_dims, logarithmic=logarithmic))
+
+    def _hold(self, site: TableSite) -> None:
+        self.site, self.channels = site, numbered(len(site.shape))
+        self.layout = (type(self), site.shape, site.logarithmic)
+        self.batch_shape = site.values.shape[:-1]
 
     def with_arity(self, arity: int) -> Self:
         if 0 < arity < len(self.channels):

@@ -92,8 +92,9 @@ class Rows:
             if usual
             else {}
         )
-        rows = np.fromiter(map(known.get, keys, repeat(-1)), dtype=np.int64, count=len(keys))
-        if any_of(rows < 0):
+        found = list(map(known.get, keys, repeat(-1)))
+        rows = np.array(found, dtype=np.int64)
+        if -1 in found:
             lookups = [{label: code for code, label in enumerate(own)} for own in self._labels]
             for index in np.flatnonzero(rows < 0).tolist():
                 rows[index] = self._row_number(words_of(keys[index]), lookups, statements[index])

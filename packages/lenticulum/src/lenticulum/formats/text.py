@@ -43,10 +43,11 @@ class Source:
 def weights(words: list[str]) -> Array:
     """Words as numbers. NaN stands for each that is not a finite, non-negative one."""
     try:
-        values = np.array(words, dtype=float)
+        values = np.fromiter(map(float, words), float, len(words))
     except ValueError:
         values = np.array(list(map(_number, words)))
-    values[~((values >= 0) & (values < np.inf))] = np.nan
+    if len(values) and not 0 <= values.min() <= values.max() < np.inf:
+        values[~((values >= 0) & (values < np.inf))] = np.nan
     return values
 
 

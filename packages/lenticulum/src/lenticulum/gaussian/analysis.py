@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import os
-from functools import cache
 
 import numpy as np
 
+from lenticulum.gaussian.budget import front_bytes, too_large, widest_front
 from lenticulum.gaussian.kernels.records import FRONT, Records, Tree
 from lenticulum.gaussian.kernels.symbolic import (
     OUT_OF_ROOM,
@@ -19,17 +18,8 @@ from lenticulum.gaussian.ordering import Order
 from lenticulum.gaussian.problem import Problem
 from lenticulum_core import TooLargeError
 
-_COPIES_OF_WIDEST = 8  # blocks as large as the widest front that may be alive at once
 _WORTH_A_THREAD = 25_000  # stored numbers
 _CORES = os.cpu_count() or 1
-
-
-@cache
-def default_memory() -> int:
-    """Half of the machine's memory, in bytes; 8 GiB where the system does not tell."""
-    if not hasattr(os, "sysconf"):
-        return 8 * 2**30
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
 
 
 class Analysis:
@@ -59,7 +49,7 @@ class Analysis:
         positions = np.full(len(terms.sizes), count, dtype=np.int32)
         positions[order.nodes] = np.arange(count, dtype=np.int32)
         fronts = np.empty(count + 1, dtype=FRONT)
-        widest = int(math.sqrt(min(self.max_memory, 2.0**37) / 8 / _COPIES_OF_WIDEST))
+        widest = widest_front(self.max_memory)
         room = (3 if order.nested else 16) * count + 16  # untouched pages cost nothing
         while True:
             tree = Tree(
@@ -73,7 +63,7 @@ class Analysis:
             if found > 0:
                 break
             if found != OUT_OF_ROOM:
-                size = 8 * _COPIES_OF_WIDEST * found**2 / 2**30
+                size = front_bytes(-found) / 2**30
                 raise self._too_large(f"over {size:.3g} GiB, for {-found:,} coordinates at once")
             if 8 * room > self.max_memory or 4 * room >= 2**31:
                 raise self._too_large(f"over {8 * room / 2**30:.3g} GiB")
@@ -81,11 +71,7 @@ class Analysis:
         return tree._replace(fronts=fronts[:found] if order.nested else _nested(fronts[:found]))
 
     def _too_large(self, need: str) -> TooLargeError:
-        return TooLargeError(
-            f"exact elimination of this graph needs {need}, and max_memory is "
-            f"{self.max_memory / 2**30:.3g} GiB. Raise max_memory, or name a schedule such as "
-            "FloodingSchedule(damping=0.5), whose variances can be far off on loops."
-        )
+        return too_large(need, self.max_memory)
 
 
 def _nested(fronts: Records) -> Records:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from lenticulum.gaussian.analysis import default_memory
+from lenticulum.gaussian.budget import default_memory
 from lenticulum.gaussian.problem import Problem
 from lenticulum.gaussian.safeguards import analyse, solve
 from lenticulum.gaussian.solution import GaussianSolution

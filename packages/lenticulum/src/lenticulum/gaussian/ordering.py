@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lenticulum.gaussian.budget import front_bytes, too_large, widest_front
 from lenticulum.gaussian.kernels.peeling import peel
 from lenticulum.gaussian.problem import Problem
 from lenticulum_core import Space
 from lenticulum_core.arrays import Integers, Mask, all_of
 from mycelium.variables import Ids, as_array, as_index
 
-_HEAD_START = 400  # coordinates that the first thread gets through while the second wakes up
+_QUICK_SEARCH = 10_000  # nodes
+_HEAD_START = 500  # coordinates that the first thread gets through while the second wakes up
 
 
 class Order(NamedTuple):
@@ -23,7 +25,9 @@ class Order(NamedTuple):
     nested: bool
 
 
-def find_order(problem: Problem, *, outputs_first: bool, last: Sequence[int] = ()) -> Order:
+def find_order(
+    problem: Problem, max_memory: float, *, outputs_first: bool, last: Sequence[int] = ()
+) -> Order:
     """Chains as they come; otherwise leaves, then minimum degree, then the nodes in ``last``.
 
     Chains and trees are taken from all their ends at once, which suits two threads. With
@@ -38,7 +42,7 @@ def find_order(problem: Problem, *, outputs_first: bool, last: Sequence[int] = (
     leaves = np.empty(len(sizes), dtype=np.int32)
     scratch = np.zeros(3 * len(sizes) + len(problem.terms.batch_of), dtype=np.int32)
     leaves = leaves[: peel(problem.terms, waiting, scratch, leaves, outputs_first)]
-    core = _by_minimum_degree(problem, waiting) if waiting.any() else leaves[:0]
+    core = _by_minimum_degree(problem, waiting, max_memory) if waiting.any() else leaves[:0]
     return Order(np.concatenate([leaves, core, np.array(last, dtype=int)], dtype=np.int32), False)
 
 
@@ -87,7 +91,7 @@ def _constant_step(first: Ids, second: Ids) -> int:
     return step if (as_array(second) - as_array(first) == step).all() else 0
 
 
-def _by_minimum_degree(problem: Problem, chosen: Mask) -> Integers:
+def _by_minimum_degree(problem: Problem, chosen: Mask, max_memory: float) -> Integers:
     """SuperLU's multiple minimum degree, from an incomplete factorisation that keeps nothing."""
     from scipy import sparse
     from scipy.sparse.linalg import spilu
@@ -109,6 +113,7 @@ def _by_minimum_degree(problem: Problem, chosen: Mask) -> Integers:
     if hub.all():
         return nodes
     adjacency = adjacency[~hub][:, ~hub]
+    _refuse_tangles(adjacency, problem.unknowns.sizes[nodes[~hub]], max_memory)
     dominant = (adjacency + sparse.diags_array(1e3 * adjacency.sum(axis=0) + 1)).tocsc()
     dominant.indices, dominant.indptr = (
         a.astype(np.intc) for a in (dominant.indices, dominant.indptr)
@@ -124,3 +129,35 @@ def _by_minimum_degree(problem: Problem, chosen: Mask) -> Integers:
         options={"SymmetricMode": True},
     )
     return np.concatenate([nodes[~hub][np.argsort(factors.perm_c)], nodes[hub]])
+
+
+def _refuse_tangles(adjacency: Any, sizes: Integers, max_memory: float) -> None:
+    """The search for an order takes many minutes on a large random-like graph, only to fail.
+
+    Such a graph has a breadth-first level too wide for memory. So can a harmless tree of small
+    loops, but that falls apart when the nodes with up to 20 neighbours are eliminated.
+    """
+    from scipy.sparse import csgraph, triu
+
+    widest = widest_front(max_memory)
+    if len(sizes) < _QUICK_SEARCH or sizes.sum() <= widest:
+        return
+    centre = int(np.diff(adjacency.indptr).argmax())
+    depths = csgraph.shortest_path(adjacency, unweighted=True, indices=centre)
+    reached = np.isfinite(depths)
+    if np.bincount(depths[reached].astype(int), sizes[reached]).max() <= widest:
+        return
+    from lenticulum.tables.kernels.net import Net
+    from lenticulum.tables.kernels.ordering import WEIGHT, greedy_order
+
+    pairs = np.column_stack(triu(adjacency, 1).nonzero()).astype(np.int64)
+    counts, none = np.full(len(sizes), 4), np.zeros(0, dtype=np.int64)
+    net = Net(counts, none, pairs.ravel(), 2 * np.arange(len(pairs) + 1), none, none, none)
+    order = greedy_order(
+        net, np.ones(len(pairs), bool), counts, WEIGHT, np.ones(len(sizes)), np.inf
+    )[0]
+    if (tangled := int(sizes.sum() - sizes[order].sum())) > 2 * widest:
+        need = f"an estimated {front_bytes(tangled // 2) / 2**30:.3g} GiB"
+        raise too_large(
+            f"{need}, for {tangled:,} coordinates that are tangled together", max_memory
+        )

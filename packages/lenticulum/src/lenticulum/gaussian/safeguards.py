@@ -37,7 +37,7 @@ def analyse(problem: Problem, sites: Sequence[GaussianSite], max_memory: float) 
     """The symbolic work, under the order that is likeliest to be both fast and accurate."""
     pairs = zip(problem.live_channels, sites, strict=True)
     noiseless = any(len(live) > 1 and not all_of(site.variances) for live, site in pairs)
-    return Analysis(problem, find_order(problem, outputs_first=noiseless), max_memory)
+    return Analysis(problem, find_order(problem, max_memory, outputs_first=noiseless), max_memory)
 
 
 def solve(analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | None) -> Outcome:
@@ -117,10 +117,10 @@ def _attempts(first: Factorization, doubted: list[Integers]) -> Iterator[Factori
     """The same sites under other orders. The caller adds each attempt's doubts to ``doubted``."""
     yield first
     problem, max_memory = first.problem, first.analysis.max_memory
-    orders = [find_order(problem, outputs_first=True)]
+    orders = [find_order(problem, max_memory, outputs_first=True)]
     if len(doubted[0]) <= _MOST_DELAYED:
         last = np.unique(problem.unknowns.node_of[doubted[0]]).tolist()
-        orders.append(find_order(problem, outputs_first=True, last=last))
+        orders.append(find_order(problem, max_memory, outputs_first=True, last=last))
     for order in orders:
         yield Factorization(Analysis(problem, order, max_memory), first.sites)
 

@@ -28,6 +28,7 @@ from lenticulum_core.arrays import HARD_ROUNDING, ROUNDING
 
 TARGET, VARIANCE = 0, 1  # side values, after the padded coefficients
 HARD = -1.0
+_FADED = 1e-150  # a precision; the coupling between the ends of a long loop decays past it
 
 # The tally: −2 log evidence = log(PRODUCT) + LOGS + SQUARES + RESIDUALS · log 2π.
 PRODUCT, LOGS, SQUARES, RESIDUALS, FREE, INDEFINITE, UNDERFLOW, REPEATS, LEFTOVERS = range(9)
@@ -104,6 +105,8 @@ def merge_row(
         pivot = at(block, column * (side + LANES))
         held, start = pivot[side + VARIANCE], (column + 1) & -LANES
         if held == np.inf:
+            if lead * lead < _FADED * variance:
+                continue
             gain = 1 / lead
             for lane in range(start, side, LANES):
                 store(pivot, lane, times(gain, load(row, lane)))

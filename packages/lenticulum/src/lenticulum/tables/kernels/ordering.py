@@ -63,7 +63,8 @@ def greedy_order(
     """Eliminate the nodes that have ``counts`` > 1 states, joined by the ``active`` terms.
 
     Returns the order, each node's neighbours when its turn came with where they start, the entries
-    of all the cliques, and the effort spent. It gives up once the entries exceed ``bound``.
+    of all the cliques, and the effort spent. Once the entries exceed ``bound`` it gives up, with
+    the order so far.
     """
     own, waiting = np.log2(np.maximum(counts, 1)), counts > 1
     bits, scores, stamps = own.copy(), np.zeros(len(counts)), np.full(len(counts), -1)
@@ -96,7 +97,7 @@ def greedy_order(
             score, node = heapq.heappop(heap)
         entries += 2 ** bits[node] if node >= 0 else np.inf
         if node < 0 or entries > bound:
-            return order[:0], starts[:1], order[:0], entries, effort
+            return order[:turn], starts[:1], order[:0], entries, effort
         waiting[node], clique = False, around[node]
         _tidy(clique, waiting)
         for i in range(len(clique)):
