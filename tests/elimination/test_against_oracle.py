@@ -18,6 +18,13 @@ def test_marginals_and_evidence_in_any_units(seed):
         oracle.assert_agrees(ln.infer(g, exact=True), xs, spec, truth, units)
 
 
+def test_an_improper_marginal_with_a_variance_that_is_mere_rounding():
+    spec = oracle.random_spec(649, tree=True, size=7)
+    units = 10 ** np.random.default_rng(649).uniform(-9, 9, sum(spec.dims))
+    g, xs = spec.build(units)
+    oracle.assert_agrees(ln.infer(g), xs, spec, oracle.solve(spec), units)
+
+
 @pytest.mark.parametrize("seed", range(100, 130))
 def test_disturbed_data_contradict_exactly_when_the_oracle_says_so(seed):
     spec = oracle.random_spec(seed, hard=0.7)

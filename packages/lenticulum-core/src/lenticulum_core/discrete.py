@@ -134,7 +134,9 @@ class Discrete(Space):
         if self.axes:
             pairs = zip(self.axes, np.unravel_index(codes, self.shape), strict=True)
             kind: Any = np.intp if all(axis.numbered for axis in self.axes) else object
-            return np.stack([np.array(a.decode(c[..., None] * 1.0), kind) for a, c in pairs], axis=-1)
+            return np.stack(
+                [np.array(a.decode(c[..., None] * 1.0), kind) for a, c in pairs], axis=-1
+            )
         if self.numbered:
             return codes[()]
         mixed = len(set(map(type, self.labels))) > 1

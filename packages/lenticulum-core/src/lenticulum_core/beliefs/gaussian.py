@@ -10,10 +10,13 @@ from numpy.typing import ArrayLike
 
 from lenticulum_core.arrays import (
     LOG_TWO_PI,
+    ROUNDING,
     Array,
     Integers,
     Mask,
+    all_of,
     diagonal,
+    identity,
     matvec,
     subscript,
 )
@@ -231,7 +234,13 @@ class GaussianBelief(Belief):
     @lazy
     def independent(self) -> tuple[Array, Array]:
         """``(mixing, variances)``: mixing · x has independent coordinates with those variances."""
-        return decorrelate(self.moments()[1])
+        mean, cov = self.moments()
+        # A spread below the last digits of its mean is rounding, and so are its correlations.
+        resolved = diagonal(cov) >= (ROUNDING * mean) ** 2
+        if not all_of(resolved):
+            kept = resolved[..., :, None] & resolved[..., None, :] | (identity(cov.shape[-1]) > 0)
+            cov = np.where(kept, cov, 0.0)
+        return decorrelate(cov)
 
     @lazy
     def _normalised(self) -> GaussianSite:

@@ -19,7 +19,7 @@ DEFAULT_MEMORY = 4 * 2**30
 _RULES = (ordering.WEIGHTED_FILL, ordering.WEIGHT, ordering.FILL, ordering.SWEEP)
 _MOST_TRIES = 200
 _MOST_EFFORT = 5e7
-_ENTRIES_PER_EFFORT = 12  # searching stops at about a fifth of the time that it is trying to save
+_ENTRIES_PER_EFFORT = 120  # so searching takes a few percent of the time that it is trying to save
 _OVERHEAD = 30_000  # what one more plan costs, in entries
 _NONE = np.zeros(0, dtype=np.int64)
 
@@ -71,7 +71,7 @@ def plan(net: Net, domains: Domains, kept: Mask | None, bound: float = math.inf)
         if cost < entries or (best is None and cost <= entries < math.inf):
             best, entries = order, cost
         spent += effort + _OVERHEAD / 30
-        if spent > min(entries / _ENTRIES_PER_EFFORT / 5, _MOST_EFFORT):
+        if spent > min(entries / _ENTRIES_PER_EFFORT, _MOST_EFFORT):
             break
     if best is None:
         return Plan(None, active, barren, math.inf)

@@ -14,6 +14,7 @@ from lenticulum.compiled.lanes import (
     Pointer,
     at,
     gather,
+    lanes,
     load,
     plus,
     short_loops,
@@ -117,32 +118,38 @@ def _lay_out(
 
 @step
 def _multiply_in(
-    ring: Semiring, block: Pointer, size: int, operand: Pointer, offsets: Pointer, values: Pointer
+    ring: Semiring,
+    block: Pointer,
+    size: int,
+    operand: Pointer,
+    offsets: Pointer,
+    values: Pointer,
+    fresh: bool,
 ) -> None:
+    """block *= operand. A ``fresh`` block counts as filled with its first entry."""
     short_loops()
-    run, contiguous = operand[RUN], operand[CONTIGUOUS]
+    run, contiguous, first = operand[RUN], operand[CONTIGUOUS], block[0]
     if run == 1:
         for k in range(size // LANES):
-            gathered = gather(values, at(offsets, k * LANES))
-            store(block, k * LANES, products(ring, load(block, k * LANES), gathered))
+            held = lanes(first) if fresh else load(block, k * LANES)
+            store(block, k * LANES, products(ring, held, gather(values, at(offsets, k * LANES))))
         for k in range(size & -LANES, size):
-            block[k] = product(ring, block[k], values[offsets[k]])
+            block[k] = product(ring, first if fresh else block[k], values[offsets[k]])
         return
     # A run's last vector is read first and overlaps the one before, which spares a loop of singles.
     last = run - LANES
     for index in range(size // run):
         out, source, k = at(block, index * run), at(values, offsets[index]), 0
-        if contiguous:
-            tail = products(ring, load(out, last), load(source, last))
-            while k < last:
-                store(out, k, products(ring, load(out, k), load(source, k)))
-                k += LANES
-        else:
-            value = source[0]
-            tail = products(ring, load(out, last), value)
-            while k < last:
-                store(out, k, products(ring, load(out, k), value))
-                k += LANES
+        value = lanes(source[0])
+        tail = products(
+            ring,
+            lanes(first) if fresh else load(out, last),
+            load(source, last) if contiguous else value,
+        )
+        while k < last:
+            held = lanes(first) if fresh else load(out, k)
+            store(out, k, products(ring, held, load(source, k) if contiguous else value))
+            k += LANES
         store(out, last, tail)
 
 
@@ -224,14 +231,21 @@ def contract(
             if index < inputs and operand[RUN] == size and not operand[CONTIGUOUS]:
                 common = product(ring, common, memory[operand[HERE]])
         if common != zero(ring):
-            for k in range(size):
-                block[k] = common
+            block[0], fresh = common, True
             for index in range(operands):
                 operand, offsets = at(desk.operands, index * FIELDS), at(desk.offsets, index * size)
+                values = at(memory, operand[HERE])
                 if index >= inputs:
-                    _sum_out(ring, block, size, operand, offsets, at(memory, operand[HERE]))
-                elif operand[RUN] < size or operand[CONTIGUOUS]:
-                    _multiply_in(ring, block, size, operand, offsets, at(memory, operand[HERE]))
+                    for k in range(size if fresh else 0):
+                        block[k] = common
+                    _sum_out(ring, block, size, operand, offsets, values)
+                elif operand[RUN] == size and not operand[CONTIGUOUS]:
+                    continue
+                elif fresh:
+                    _multiply_in(ring, block, size, operand, offsets, values, True)
+                else:
+                    _multiply_in(ring, block, size, operand, offsets, values, False)
+                fresh = False
         for axis in range(outer - 1, -1, -1):
             digits[axis] += 1
             if digits[axis] < counts[members[axis]]:
