@@ -38,16 +38,22 @@ PEERS = {
     "mrf": ["pgmax"],
     "ldpc": ["ldpc"],
 }
-FIRST_SOLVE = """
+GAUSSIAN = """
 import lenticulum as ln
 g = ln.FactorGraph()
 x = g.variable("x", ln.Real(2), shape=9)
 g.add(ln.Prior(ln.Gaussian([0, 0], 1)), x)
 g.add(ln.LinearGaussian(1, var=1), x[:-1], x[1:])
-{more}
+g.add(ln.LinearGaussian(1, var=1), x[0], x[8])
 assert ln.infer(g)[x].var.min() > 0
 """
-LOOP = "g.add(ln.LinearGaussian(1, var=1), x[0], x[8])"
+DISCRETE = """
+import lenticulum as ln
+g = ln.FactorGraph()
+x = g.variable("x", ln.Discrete(2), shape=3)
+g.add(ln.Table([[2, 1], [1, 3]]), x, x[[1, 2, 0]])
+assert ln.infer(g)[x].p.min() > 0.5
+"""
 
 
 def peers_of(name):
@@ -107,14 +113,18 @@ def disagreement(ours, theirs):
 def compare(name):
     ours = measure("lenticulum", name)
     print(f"{name:28}{'lenticulum':13}{ours['seconds']:10.4g}{ours['memory']:9.0f}", flush=True)
+    agreed = True
     for peer in peers_of(name):
         theirs = measure(peer, name)
         error = disagreement(ours, theirs)
         if not error < AGREEMENT.get(peer, DEFAULT_AGREEMENT):
-            sys.exit(f"{name}: {peer} disagrees by {error:.2g}")
+            print(f"{'':28}{peer:13}DISAGREES by {error:.2g}")
+            agreed = False
+            continue
         figures = f"{theirs['seconds']:10.4g}{theirs['memory']:9.0f}"
         ratio = theirs["seconds"] / ours["seconds"]
         print(f"{'':28}{peer:13}{figures}{ratio:8.1f}x{error:11.0e}", flush=True)
+    return agreed
 
 
 def start_up():
@@ -129,16 +139,15 @@ def start_up():
             times.append(time.perf_counter() - start)
         return np.median(times)
 
-    for graph, more in [("chain", ""), ("loop", LOOP)]:
+    for graph, code in [("Gaussian", GAUSSIAN), ("discrete", DISCRETE)]:
         with tempfile.TemporaryDirectory() as cache:
-            code = FIRST_SOLVE.format(more=more)
             print(f"{f'first solve ever, {graph}':41}{seconds(code, cache):10.3g}")
-            print(f"{f'first solve of a later process, {graph}':41}{seconds(code, cache, 5):10.3g}")
+            print(f"{f'first solve in a later process, {graph}':41}{seconds(code, cache, 5):10.3g}")
     print(f"{'import':41}{seconds('import lenticulum', '', 5):10.3g}")
 
 
 if __name__ == "__main__":
-    words = sys.argv[1:] or [""]
+    words, agreed = sys.argv[1:] or [""], True
     print(f"{'job':28}{'side':13}{'seconds':>10}{'peak MB':>9}{'ratio':>9}{'differ by':>11}")
     for name in JOBS:
         if not any(word in name for word in words):
@@ -146,8 +155,9 @@ if __name__ == "__main__":
         if "name" in JOBS[name][1] and not DATA.is_dir():
             print(f"{name:28}skipped: ../shared/data is not there")
         else:
-            compare(name)
+            agreed &= compare(name)
     if any(word in "start-up" for word in words):
         start_up()
     if any(word in "convergence" for word in words):
         convergence.report()
+    sys.exit(0 if agreed else "some answers disagree")
