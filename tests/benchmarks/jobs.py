@@ -122,7 +122,9 @@ def mrf(side, states, maximise=False, seed=0):
         rng.normal(size=(side**2, states)),
         rng.normal(size=(len(first), states, states)),
     )
-    return Mrf(first, second, unary, 0.5 * pairwise, maximise)
+    # Numbers that float32 holds exactly, so that every side starts from the same ones.
+    unary, pairwise = (a.astype(np.float32).astype(float) for a in (unary, 0.5 * pairwise))
+    return Mrf(first, second, unary, pairwise, maximise)
 
 
 class Code(NamedTuple):

@@ -71,6 +71,16 @@ def test_a_batch_of_factors_on_one_element_is_not_mistaken_for_a_single_factor()
     assert_allclose(ln.infer(g)[x].mean, 2)
 
 
+def test_a_long_loop_of_reused_and_new_factors_with_inference_along_the_way():
+    g, readings = ln.FactorGraph(), [0.0] * 300 + list(range(500))
+    x, zero = g.variable("x"), ln.Prior(ln.Normal(0.0, var=1.0))
+    for count, reading in enumerate(readings, start=1):
+        g.add(ln.Prior(ln.Normal(reading, var=1.0)) if count > 300 else zero, x)
+        if count in (10, 301, 800):
+            assert_allclose(ln.infer(g)[x].mean, np.mean(readings[:count]))
+            assert_allclose(ln.infer(g)[x].var, 1 / count)
+
+
 def test_repeated_indices_accumulate():
     g = ln.FactorGraph()
     x = g.variable("x", shape=2)

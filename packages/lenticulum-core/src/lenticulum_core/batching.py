@@ -145,6 +145,12 @@ def stack(items: Sequence[B]) -> B:
     return first.replace(**changes)
 
 
+def concatenate(items: Sequence[B]) -> B:
+    """Batches of one layout, with one batch axis on all their arrays, end to end."""
+    columns = zip(*([array for array, _ in item.arrays()] for item in items), strict=True)
+    return items[0].with_arrays(np.concatenate(column) for column in columns)
+
+
 def _spread(array: Array, event_ndim: int, shape: Shape) -> Array:
     full = shape + array.shape[array.ndim - event_ndim :]
     return array if array.shape == full else np.broadcast_to(array, full)

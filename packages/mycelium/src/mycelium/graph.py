@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
 from collections.abc import Hashable, Iterator, Sequence
@@ -15,6 +14,7 @@ from lenticulum_core import Factor, Real, Space
 from lenticulum_core.arrays import Array, Shape
 from mycelium.export import to_networkx
 from mycelium.model import Model, Plate, Population
+from mycelium.piles import CHUNK, Pile
 from mycelium.variables import Declaration, Ids, Variable, as_index, common_shape
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class FactorGraph:
         self._variables: dict[str, Variable] = {}
         self._registers: dict[Space, _Register] = {}
         self._plates: list[Plate] = []
-        self._piles: dict[Hashable, _Pile] = {}
+        self._piles: dict[Hashable, Pile] = {}
         self._calls = 0
 
     def variable(
@@ -89,11 +89,13 @@ class FactorGraph:
                 ids = tuple([variable.ids(shape) for variable in variables])
                 self._plates.append(Plate(bound.flatten(shape), ids, shape, number))
             else:
-                pile = self._piles[key] = _Pile(factor, bound)
+                pile = self._piles[key] = Pile(factor, bound)
         if pile is not None:
             pile.factors.append(factor)
             pile.elements += elements
             pile.calls.append(number)
+            if len(pile.factors) == CHUNK:
+                pile.compact()
         self._calls = number + 1
         return number
 
@@ -199,29 +201,6 @@ class _Register:
         self._lent = self.values is not None
         values = None if self.values is None or not self.watched else self.values[: self.size]
         return Population(self.size, self.declarations[:], values, list(self.watched.values()))
-
-
-class _Pile:
-    """Single factors of one layout, waiting to become a batch."""
-
-    def __init__(self, first: Factor, bound: Factor) -> None:
-        self.first, self.bound = first, bound
-        self.factors: list[Factor] = []
-        self.elements: list[Any] = []
-        self.calls: list[int] = []
-        self._plate: Plate | None = None
-
-    def plate(self) -> Plate:
-        if self._plate is None or self._plate.shape != (len(self.calls),):
-            self._plate = self._gather()
-        return self._plate
-
-    def _gather(self) -> Plate:
-        factor, count = self.bound, len(self.factors)
-        if not all(map(operator.is_, self.factors, itertools.repeat(self.first))):
-            factor = type(self.first).gather(self.factors, factor.spaces)
-        ids = np.array(self.elements).reshape(count, -1).T
-        return Plate(factor, tuple(ids), (count,), np.array(self.calls))
 
 
 def _checked_shape(name: str, shape: Any) -> Shape:

@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike
 from lenticulum_core.arrays import finite_array, frozen, identity
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.sites.noise import checked_covariance, checked_variances
-from lenticulum_core.spaces import Real
+from lenticulum_core.spaces import Real, Space
 
 _NUMBER = (float, int)
-_VECTOR = GaussianBelief.from_moments(np.zeros(1), np.ones((1, 1)), Real(1))
-_SCALAR = _VECTOR.on(Real())
+_VECTOR, _SCALAR = Real(1), Real()
 
 
 def Gaussian(
@@ -69,15 +68,15 @@ def uninformative(dimension: int) -> GaussianBelief:
     return GaussianBelief.from_natural(np.zeros(dimension), np.zeros((dimension,) * 2), space)
 
 
-def _bare(mean: object, var: object, pattern: GaussianBelief) -> GaussianBelief | None:
+def _bare(mean: object, var: object, space: Space) -> GaussianBelief | None:
     """From two valid plain numbers, at a cost that suits a loop; otherwise None."""
     if not (isinstance(mean, _NUMBER) and isinstance(var, _NUMBER)):
         return None
     if not (math.isfinite(mean) and 0 <= var < math.inf):
         return None
     centre, spread = np.array(mean, float, ndmin=1), np.array(var, float, ndmin=2)
-    belief = GaussianBelief.from_moments(centre, spread, pattern.space)
-    belief.layout, belief.batch_shape = pattern.layout, ()
+    belief = GaussianBelief.from_moments(centre, spread, space)
+    belief.layout, belief.batch_shape = space, ()  # a layout of its own, which is quick to hash
     return belief
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# numba compiles a step again for each type of integer that it is given, so all get this one.
+# numba compiles a step again for each type of integer and each constant that it is given.
 wide = cast(Callable[[Any], int], np.int64)
+flag = cast(Callable[[bool], bool], np.bool_)
 
 
 def _compiler(

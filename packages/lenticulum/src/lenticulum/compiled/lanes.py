@@ -39,10 +39,10 @@ def _vector(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
 
 
-def _call(builder: Any, name: str, *values: Any) -> Any:
+def _call(builder: Any, name: str, *values: Any, flags: tuple[str, ...] = ()) -> Any:
     signature = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f64")
-    return builder.call(function, values)
+    return builder.call(function, values, fastmath=flags)
 
 
 def _lanewise(result: Any, kinds: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
@@ -168,12 +168,10 @@ def plus(typing: Any, a: Any, b: Any) -> Any:
 
 @_intrinsic
 def larger(typing: Any, a: Any, b: Any) -> Any:
-    """max(a, b)."""
-
-    def emit(builder: Any, a: Any, b: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", a, b), a, b)
-
-    return _lanewise(_LANES, (a, b), emit)
+    """max(a, b), where neither is NaN. A select would become a masked store, which is slow."""
+    return _lanewise(
+        _LANES, (a, b), lambda builder, *ab: _call(builder, "maxnum", *ab, flags=("nnan", "nsz"))
+    )
 
 
 @_intrinsic

@@ -41,11 +41,11 @@ class TableMessages:
         self._arity = np.diff(net.scope_at)
         self._ring: Semiring = Max() if maximise else LogSum() if tree else Sum()
         self._scales, floors = network.tables(self._ring, tables)
-        hard = not (all_of(net.table_of >= 0) and all_of(tables > 0))
         if isinstance(self._ring, Sum) and not self._stays_in_range(floors):
             self._ring = LogSum()
             self._scales, _ = network.tables(self._ring, tables)
         self._linear = isinstance(self._ring, Sum)
+        hard = not (all_of(net.table_of >= 0) and all_of(tables > (0 if self._linear else -np.inf)))
 
         lengths, self._linked = net.sizes[net.scope], np.repeat(self._arity > 1, self._arity)
         slots, edges = starts(lengths), np.flatnonzero(self._linked)
@@ -55,11 +55,11 @@ class TableMessages:
             slots[edges[np.argsort(net.scope[edges], kind="stable")]],
             starts(np.bincount(net.scope[edges], minlength=len(net.sizes))),
             np.zeros(net.state_at[-1]),
-            np.repeat(1 / lengths if self._linear else -np.log(lengths) * (not maximise), lengths),
+            np.full(slots[-1], float(self._linear)),
             np.full(slots[-1], float(self._linear)),
             np.zeros(net.state_at[-1]),
             np.zeros(len(net.sizes)),
-            self._least(tables, floors),
+            self._least(tables, floors, hard),
             hard,
         )
         widths = np.diff(slots[net.scope_at])
@@ -150,7 +150,7 @@ class TableMessages:
         arity = self._arity[net.table_of >= 0].max(initial=1)
         return bool(nodes.max(initial=0.0) * max(arity / 3, 1) < -np.log(FLOOR))
 
-    def _least(self, tables: Array, floors: Array) -> float:
+    def _least(self, tables: Array, floors: Array, hard: bool) -> float:
         """The probability that all the tables together could not outweigh.
 
         Only going round a loop of hard constraints takes a state lower, and that never stops.
@@ -159,9 +159,8 @@ class TableMessages:
         if self._linear:
             depths = -log(floors)
         else:
-            depths = -np.minimum.reduceat(
-                np.append(np.nan_to_num(tables, neginf=0.0), 0.0), net.table_at
-            )
+            finite = np.where(tables > -np.inf, tables, 0.0) if hard else tables
+            depths = -np.minimum.reduceat(finite, net.table_at[:-1])
         counts = np.log(net.sizes).sum()
         depth = 30 + counts + float(depths[net.table_of[net.table_of >= 0]].sum())
         return max(float(np.exp(-depth)), FLOOR) if self._linear else -depth

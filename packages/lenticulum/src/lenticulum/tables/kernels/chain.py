@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +13,15 @@ from lenticulum.compiled.lanes import (
     Pointer,
     at,
     lanes,
-    larger,
     least_positive,
     load,
     plus,
     short_loops,
     store,
     times,
-    times_plus,
     total,
 )
-from lenticulum.tables.kernels.semirings import Semiring, linear, products, zero
+from lenticulum.tables.kernels.semirings import Semiring, fold, linear, products, zero
 from lenticulum_core.arrays import Array, Integers
 
 # A source gives a row of weights to the steps start ... stop − 1. Step i's row is
@@ -43,11 +41,6 @@ class Chain(NamedTuple):
 
 
 @step
-def _fold(ring: Semiring, so_far: Any, weight: float, row: Any) -> Any:
-    return times_plus(weight, row, so_far) if linear(ring) else larger(so_far, plus(weight, row))
-
-
-@step
 def _transfer(
     ring: Semiring, out: Pointer, message: Pointer, links: Pointer, states: int, side: int
 ) -> None:
@@ -58,16 +51,16 @@ def _transfer(
         a = b = c = d = lanes(zero(ring))
         for state in range(states):
             weight, row = message[state], at(links, state * side + lane)
-            a, b = _fold(ring, a, weight, load(row, 0)), _fold(ring, b, weight, load(row, LANES))
-            c = _fold(ring, c, weight, load(row, 2 * LANES))
-            d = _fold(ring, d, weight, load(row, 3 * LANES))
+            a, b = fold(ring, a, weight, load(row, 0)), fold(ring, b, weight, load(row, LANES))
+            c = fold(ring, c, weight, load(row, 2 * LANES))
+            d = fold(ring, d, weight, load(row, 3 * LANES))
         for index, value in enumerate((a, b, c, d)):
             store(out, lane + index * LANES, value)
         lane += 4 * LANES
     while lane < side:
         a = lanes(zero(ring))
         for state in range(states):
-            a = _fold(ring, a, message[state], load(links, state * side + lane))
+            a = fold(ring, a, message[state], load(links, state * side + lane))
         store(out, lane, a)
         lane += LANES
 

@@ -51,7 +51,7 @@ class Desk(NamedTuple):
     block: Array
 
 
-@step
+@subroutine
 def describe(
     net: Net,
     domains: Domains,
@@ -231,7 +231,7 @@ def contract(
             if index < inputs and operand[RUN] == size and not operand[CONTIGUOUS]:
                 common = product(ring, common, memory[operand[HERE]])
         if common != zero(ring):
-            block[0], fresh = common, True
+            block[0], fresh = common, size > 0
             for index in range(operands):
                 operand, offsets = at(desk.operands, index * FIELDS), at(desk.offsets, index * size)
                 values = at(memory, operand[HERE])
@@ -241,10 +241,8 @@ def contract(
                     _sum_out(ring, block, size, operand, offsets, values)
                 elif operand[RUN] == size and not operand[CONTIGUOUS]:
                     continue
-                elif fresh:
-                    _multiply_in(ring, block, size, operand, offsets, values, True)
                 else:
-                    _multiply_in(ring, block, size, operand, offsets, values, False)
+                    _multiply_in(ring, block, size, operand, offsets, values, fresh)
                 fresh = False
         for axis in range(outer - 1, -1, -1):
             digits[axis] += 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenticulum.compiled.compiling import kernel, step, subroutine, wide
+from lenticulum.compiled.compiling import flag, kernel, step, subroutine, wide
 from lenticulum.compiled.lanes import Pointer, at
 from lenticulum.tables.kernels.buckets import Buckets, Domains
 from lenticulum.tables.kernels.contraction import Desk, contract, describe
@@ -53,7 +53,7 @@ def _length(tree: Buckets, i: int) -> int:
     return tree.message_at[i + 1] - tree.message_at[i]  # type: ignore[no-any-return]
 
 
-@step
+@subroutine
 def _set_axes(tree: Buckets, desk: Desk, i: int, with_pivot: bool) -> int:
     """Put a bucket's separator, with or without its own node, on the desk."""
     separator, count = (
@@ -69,7 +69,7 @@ def _set_axes(tree: Buckets, desk: Desk, i: int, with_pivot: bool) -> int:
     return count + with_pivot  # type: ignore[no-any-return]
 
 
-@step
+@subroutine
 def _add_message(
     net: Net, domains: Domains, tree: Buckets, desk: Desk, axes: int, slot: int, start: int, i: int
 ) -> int:
@@ -77,11 +77,11 @@ def _add_message(
         at(tree.separators, tree.separator_at[i]),
         tree.separator_at[i + 1] - tree.separator_at[i],
     )
-    describe(net, domains, desk, axes, slot, start + tree.message_at[i], nodes, arity, False)
+    describe(net, domains, desk, axes, slot, start + tree.message_at[i], nodes, arity, flag(False))
     return slot + 1
 
 
-@step
+@subroutine
 def _add_terms(
     net: Net,
     domains: Domains,
@@ -100,20 +100,28 @@ def _add_terms(
                 net.scope_at[term + 1] - net.scope_at[term],
             )
             describe(
-                net, domains, desk, axes, slot, net.table_at[net.table_of[term]], nodes, arity, True
+                net,
+                domains,
+                desk,
+                axes,
+                slot,
+                net.table_at[net.table_of[term]],
+                nodes,
+                arity,
+                flag(True),
             )
             slot += 1
         term = tree.next_term[term]
     return slot
 
 
-@step
+@subroutine
 def _set_inputs(
     net: Net, domains: Domains, tree: Buckets, desk: Desk, memory: Memory, i: int
 ) -> tuple[int, int, float]:
     """Lay out a bucket's terms and children: (axes, operands, a bound on their products)."""
-    axes = _set_axes(tree, desk, i, True)
-    slot, floor = _add_terms(net, domains, tree, desk, axes, 0, i, False), 1.0
+    axes = _set_axes(tree, desk, i, flag(True))
+    slot, floor = _add_terms(net, domains, tree, desk, axes, wide(0), i, flag(False)), 1.0
     term, child = tree.first_term[i], tree.first_child[i]
     while term >= 0:
         floor, term = floor * memory.table_floors[net.table_of[term]], tree.next_term[term]
@@ -177,7 +185,7 @@ def eliminate(
             return np.nan
         inputs = slot
         if down:
-            slot = _add_terms(net, domains, tree, desk, axes, slot, i, True)
+            slot = _add_terms(net, domains, tree, desk, axes, slot, i, flag(True))
             child, smallest = tree.first_child[i], -1
             while child >= 0:
                 if wanted[tree.order[child]]:
@@ -192,13 +200,13 @@ def eliminate(
                 child = tree.next_child[child]
             if smallest >= 0:  # its separator holds this node too, and is quicker to sum
                 contract(ring, net, domains, desk, values, axes, inputs, slot)
-                axes = _set_axes(tree, desk, smallest, False)
+                axes = _set_axes(tree, desk, smallest, flag(False))
                 inputs = slot = _add_message(
                     net, domains, tree, desk, axes, wide(0), memory.down_at, smallest
                 )
             start = memory.marginals_at + net.state_at[node]
             _clear(ring, at(values, start), net.sizes[node])
-            describe(net, domains, desk, axes, slot, start, at(tree.order, i), 1, True)
+            describe(net, domains, desk, axes, slot, start, at(tree.order, i), wide(1), flag(True))
             slot += 1
         else:
             _clear(ring, up, count)

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lenticulum.compiled.compiling import kernel, step
-from lenticulum.compiled.lanes import Pointer, at, short_loops
+from lenticulum.compiled.lanes import LANES, Pointer, at, lane, lanes, load, short_loops, store
 from lenticulum.tables.kernels.net import Net
 from lenticulum.tables.kernels.semirings import (
     Semiring,
     change,
     either,
+    fold,
+    has_lanes,
     linear,
     normalise,
     one,
@@ -53,14 +55,22 @@ def _floored(ring: Semiring, value: float, hard: bool) -> float:
 def _through_pair(
     ring: Semiring, table: Pointer, cavities: Pointer, out: Pointer, rows: int, columns: int
 ) -> None:
+    short_loops()
     other, back = at(cavities, rows), at(out, rows)
+    whole = columns & -LANES if has_lanes(ring) else 0
     for j in range(columns):
         back[j] = zero(ring)
     for i in range(rows):
         total, weight, row = zero(ring), cavities[i], at(table, i * columns)
-        for j in range(columns):
+        if whole:
+            totals = lanes(total)
+            for j in range(0, whole, LANES):
+                totals = fold(ring, totals, load(row, j), load(other, j))
+                store(back, j, fold(ring, load(back, j), load(row, j), weight))
+            low = either(ring, lane(totals, 0), lane(totals, 2))
+            total = either(ring, low, either(ring, lane(totals, 1), lane(totals, 3)))
+        for j in range(whole, columns):
             total = either(ring, total, product(ring, row[j], other[j]))
-        for j in range(columns):
             back[j] = either(ring, back[j], product(ring, row[j], weight))
         out[i] = total
 
@@ -172,8 +182,11 @@ def send(
         elif arity != 2:
             _through_table(ring, net, term, values, cavities, out, hard)
         elif sizes[scope[first]] == sizes[scope[first + 1]] == 2:
-            binary = True  # constant sizes unroll the commonest case
-            _through_pair(ring, values, cavities, out, 2, 2)
+            binary = True  # the commonest case, where loops would cost more than the sums
+            for state in (0, 1):
+                row, back = at(values, 2 * state), at(values, state)
+                out[state] = _dot(ring, row[0], cavities[2], row[1], cavities[3])
+                out[2 + state] = _dot(ring, back[0], cavities[0], back[2], cavities[1])
         else:
             _through_pair(ring, values, cavities, out, sizes[scope[first]], sizes[scope[first + 1]])
         offset = 0
@@ -221,7 +234,7 @@ def _pool(
         _times_into(ring, running, running, at(loops.messages, slots[edge]), count, loops.hard)
     possible, move = normalise(ring, running, count) > zero(ring), 0.0
     for state in range(count):
-        move = max(move, change(ring, running[state], belief[state], loops.least))
+        move += change(ring, running[state], belief[state], loops.least)
         belief[state], running[state] = running[state], one(ring)
     at(loops.moves, node)[0] += move if possible else np.nan
     for edge in range(stop - 1, first, -1):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lenticulum.compiled.compiling import step, summing_step
+from lenticulum.compiled.compiling import step, subroutine, summing_step
 from lenticulum.compiled.lanes import (
     LANES,
     Pointer,
@@ -21,6 +21,7 @@ from lenticulum.compiled.lanes import (
     short_loops,
     store,
     times,
+    times_plus,
 )
 
 
@@ -69,13 +70,25 @@ def products(ring: Semiring, a: Any, b: Any) -> Any:
     return times(a, b) if linear(ring) else plus(a, b)
 
 
+@step
+def fold(ring: Semiring, so_far: Any, a: Any, b: Any) -> Any:
+    """so_far or (a and b), in every lane. Not for LogSum, whose sums are not that simple."""
+    return times_plus(a, b, so_far) if linear(ring) else larger(so_far, plus(a, b))
+
+
+@step
+def has_lanes(ring: Semiring) -> bool:
+    """Whether :func:`fold` applies."""
+    return not is_type(ring, LogSum)
+
+
 @summing_step
 def either(ring: Semiring, a: float, b: float) -> float:
     """a or b."""
     if linear(ring):
         return a + b
-    if is_type(ring, Max):
-        return a if a > b else b
+    if is_type(ring, Max):  # spelled as a vector, so that it is never a branch
+        return lane(larger(a, b), 0)  # type: ignore[no-any-return]
     high, low = max(a, b), min(a, b)
     if not low > high - 40:
         return high
@@ -107,8 +120,9 @@ def change(ring: Semiring, a: float, b: float, least: float) -> float:
 
     An absolute change would miss news that travels through a state while it is still unlikely.
     """
-    a, b = max(a, least), max(b, least)
-    return abs(a - b) / max(a, b) if linear(ring) else min(abs(a - b), 1.0)
+    a, b = a if a > least else least, b if b > least else least
+    gap = abs(a - b)
+    return gap / (a if a > b else b) if linear(ring) else gap if gap < 1 else 1.0
 
 
 @step
@@ -123,7 +137,7 @@ def normalise(ring: Semiring, values: Pointer, count: int) -> float:
     return total  # type: ignore[no-any-return]
 
 
-@step
+@subroutine
 def rescale(ring: Semiring, values: Pointer, count: int) -> tuple[float, float]:
     """Divide by the largest. Returns its logarithm, and the smallest value left that is not 0."""
     short_loops()
