@@ -122,7 +122,7 @@ def test_the_chain_route_agrees_with_general_elimination(states, form, monkeypat
         g.add(ln.Table(log=logs, batch_dims=1), s[5:])
     fast, best = ln.infer(g), ln.most_probable(g)
     if form != "sharp" and states != 2:
-        assert isinstance(fast.answers._solutions[1], chain.ChainSolution)
+        assert isinstance(fast.answers._solution(1), chain.ChainSolution)
     monkeypatch.setattr(chain, "_SHORTEST", 10**9)
     general = ln.infer(g)
     for name in g:

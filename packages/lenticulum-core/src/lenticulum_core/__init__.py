@@ -23,10 +23,12 @@ from lenticulum_core.factor import Factor
 from lenticulum_core.prior import Prior
 from lenticulum_core.products import combine, divide, log_overlap
 from lenticulum_core.reads import Reads
+from lenticulum_core.scalar_factor import ScalarFactor
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
 from lenticulum_core.sites.table import GateSite, TableSite
 from lenticulum_core.spaces import Real, Space
+from lenticulum_core.tilting import Tilted
 from lenticulum_core.verbs import (
     belief_cov,
     belief_logdensity,
@@ -66,9 +68,11 @@ __all__ = [
     "Reads",
     "Real",
     "SampleBelief",
+    "ScalarFactor",
     "Site",
     "Space",
     "TableSite",
+    "Tilted",
     "TooLargeError",
     "TrivialBelief",
     "belief_cov",

@@ -63,6 +63,14 @@ def finite_array(value: ArrayLike, name: str) -> Array:
     return frozen(array)
 
 
+def positive_array(value: ArrayLike, name: str) -> Array:
+    """Like :func:`finite_array`, and every entry must be above zero."""
+    array = finite_array(value, name)
+    if any_of(bad := array <= 0):
+        raise ValueError(f"{name}{subscript(bad)} is {array[bad][0]}; it must be positive")
+    return array
+
+
 def log_array(value: ArrayLike, name: str) -> Array:
     """Like :func:`finite_array`, but −inf is allowed, as the logarithm of zero."""
     array = real_array(value, name)

@@ -35,7 +35,7 @@ class Discrete(Space):
             labels = tuple(states.tolist() if hasattr(states, "tolist") else states)
             if any(isinstance(label, tuple) for label in labels):
                 raise TypeError("a label cannot be a tuple, which data would read as an array")
-            if len(set(labels)) < len(labels) or any(map(_is_missing, labels)):
+            if len(set(labels)) < len(labels) or any(map(is_missing, labels)):
                 raise ValueError(f"the labels {labels} must differ, and none may be None or NaN")
             numbered = all(type(x) is int and x == i for i, x in enumerate(labels))
             self.labels = range(len(labels)) if numbered else labels
@@ -125,7 +125,7 @@ class Discrete(Space):
         items = (given if masked else np.asarray(labels, dtype=object)).ravel().tolist()
         lookup = {label: float(code) for code, label in enumerate(self.labels)}
         for item in set(items) - lookup.keys():
-            if not _is_missing(item):
+            if not is_missing(item):
                 raise ValueError(f"{name} holds {item!r}, which is not a state of {self}")
         return np.array([lookup.get(item, np.nan) for item in items]).reshape(given.shape)
 
@@ -144,6 +144,6 @@ class Discrete(Space):
         return labels[codes] if codes.ndim else self.labels[int(codes)]
 
 
-def _is_missing(item: Any) -> bool:
-    # pandas' NA is neither equal nor unequal to itself.
+def is_missing(item: Any) -> bool:
+    """Whether it is None, NaN or pandas' NA, which is neither equal nor unequal to itself."""
     return item is None or ((item == item) is not True and (item == item) is not np.True_)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lenticulum_core.arrays import EPSILON, ROUNDING, Array, diagonal, outer
+from lenticulum_core.arrays import EPSILON, ROUNDING, Array, all_of, diagonal, outer
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.categorical import CategoricalBelief
 from lenticulum_core.beliefs.dirac import DiracBelief
@@ -84,6 +84,10 @@ def _between_gaussians(a: GaussianBelief, b: GaussianBelief) -> Array:
 
 def _shift(a: GaussianBelief, b: GaussianBelief) -> Array:
     (mean_a, cov_a), (mean_b, cov_b) = a.moments(), b.moments()
+    if mean_a.shape[-1] == 1 and all_of(cov_a):  # the same figure in fewer passes
+        var = np.maximum(cov_a, cov_b)[..., 0]
+        gap = (np.abs(mean_a - mean_b) - 4 * EPSILON * np.abs(mean_a)) / np.sqrt(var)
+        return np.maximum(gap, np.abs(cov_a - cov_b)[..., 0] / var)[..., 0]
     std = np.sqrt(np.maximum(diagonal(cov_a), diagonal(cov_b)))
     size = np.maximum(np.abs(mean_a), np.abs(mean_b))
     moved = np.abs(mean_a - mean_b) - np.where(std > 0, 4 * EPSILON, ROUNDING) * size

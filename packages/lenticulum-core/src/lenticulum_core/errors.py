@@ -8,15 +8,7 @@ from lenticulum_core.arrays import Mask
 
 
 class LenticulumError(Exception):
-    """The base of every error that describes a model rather than an argument."""
-
-
-class ContradictionError(LenticulumError):
-    """The evidence has probability zero."""
-
-
-class ImproperBeliefError(LenticulumError):
-    """The quantity asked for needs an integral that is not finite.
+    """The base of every error that describes a model rather than an argument.
 
     ``where`` marks the elements of the batch at fault, when they are known.
     """
@@ -24,6 +16,14 @@ class ImproperBeliefError(LenticulumError):
     def __init__(self, message: str, where: Mask | None = None) -> None:
         super().__init__(message)
         self.where = where
+
+
+class ContradictionError(LenticulumError):
+    """The evidence has probability zero."""
+
+
+class ImproperBeliefError(LenticulumError):
+    """The quantity asked for needs an integral that is not finite."""
 
 
 class NoRuleError(LenticulumError):

@@ -35,6 +35,7 @@ class Factor(Batched):
     channels: tuple[str, ...]
     reads: Reads = Reads.NOTHING
     spaces: tuple[Space, ...] = ()
+    log_concave = False  # a promise, which spares an iteration the search for other fixed points
 
     @property
     def groups(self) -> tuple[tuple[str, ...], ...]:
@@ -105,6 +106,22 @@ class Factor(Batched):
         Given cavities it is −log ∫ factor · Π cavities; given posteriors, −E[log factor].
         """
         raise NoRuleError(f"{self!r} reads beliefs but defines no free_energy()")
+
+    def raised(self, power: Array) -> Self | None:
+        """A copy for power EP, if the factor offers that; ``power`` may vary over the batch.
+
+        Its cavities lack only site ** power. It matches them against factor ** power, in
+        :meth:`free_energy` too, and still gives whole sites.
+        """
+        return None
+
+    def view(self, group: int, belief: Belief) -> Belief:
+        """The part of a group's belief that the factor reads, and that its site is about."""
+        return belief
+
+    def lift(self, group: int, site: Site) -> Site:
+        """A site about the :meth:`view` of a group, as one about all its channels."""
+        return site
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
         """The message to channel number ``target``, given a cavity for every channel."""

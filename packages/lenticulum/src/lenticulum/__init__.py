@@ -1,11 +1,20 @@
 """Bayesian inference by message passing on factor graphs."""
 
+from lenticulum import models
 from lenticulum.factors.add import Add
 from lenticulum.factors.conditional import Conditional
 from lenticulum.factors.dot import Dot
 from lenticulum.factors.equal import Equal
+from lenticulum.factors.factorised_sum import FactorisedSum
+from lenticulum.factors.interval import Greater, Interval, Sign
+from lenticulum.factors.likelihood import Likelihood
 from lenticulum.factors.linear_gaussian import LinearGaussian
 from lenticulum.factors.logic import And, Implies, Not, Or, Parity, Xor
+from lenticulum.factors.logistic import Logistic
+from lenticulum.factors.outcome import Outcome
+from lenticulum.factors.poisson import Poisson
+from lenticulum.factors.probit import Probit
+from lenticulum.factors.student_t import StudentT
 from lenticulum.factors.table import Table
 from lenticulum.formats.files import read, write
 from lenticulum.inference import infer, most_probable
@@ -32,9 +41,11 @@ from lenticulum_core import (
     Reads,
     Real,
     SampleBelief,
+    ScalarFactor,
     Site,
     Space,
     TableSite,
+    Tilted,
     TooLargeError,
     TrivialBelief,
     belief_cov,
@@ -67,6 +78,7 @@ from mycelium import (
     Schedule,
     SequentialSchedule,
     Solution,
+    Sweep,
     TreeSchedule,
     Variable,
     bethe_free_energy,
@@ -94,6 +106,7 @@ __all__ = [
     "Equal",
     "Factor",
     "FactorGraph",
+    "FactorisedSum",
     "FloodingSchedule",
     "FormatError",
     "Fused",
@@ -102,28 +115,40 @@ __all__ = [
     "Gaussian",
     "GaussianBelief",
     "GaussianSite",
+    "Greater",
     "Implies",
     "ImproperBeliefError",
+    "Interval",
     "LenticulumError",
+    "Likelihood",
     "LinearGaussian",
+    "Logistic",
     "NoRuleError",
     "Normal",
     "Not",
     "Or",
+    "Outcome",
     "Parity",
+    "Poisson",
     "Posterior",
     "Prior",
+    "Probit",
     "Reads",
     "Real",
     "ResidualSchedule",
     "SampleBelief",
+    "ScalarFactor",
     "Schedule",
     "SequentialSchedule",
+    "Sign",
     "Site",
     "Solution",
     "Space",
+    "StudentT",
+    "Sweep",
     "Table",
     "TableSite",
+    "Tilted",
     "TooLargeError",
     "TreeSchedule",
     "TrivialBelief",
@@ -144,6 +169,7 @@ __all__ = [
     "isproper",
     "log_overlap",
     "marginalize",
+    "models",
     "most_probable",
     "project",
     "propagate",

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from numbers import Real
 
 import mycelium
 from lenticulum.fusers import GaussianFuser, TableFuser
 from lenticulum_core.arrays import Seed
-from mycelium import Assignment, FactorGraph, Fuser, Posterior, Schedule
+from mycelium import Assignment, FactorGraph, Fuser, Posterior, Schedule, Sweep
 
 
 def infer(
@@ -18,6 +19,10 @@ def infer(
     tol: float = 1e-6,
     max_sweeps: int | None = None,
     rng: Seed = 0,
+    start: Posterior | None = None,
+    power: float = 1.0,
+    callback: Callable[[Sweep], object] | None = None,
+    progress: bool | None = None,
     max_memory: float | None = None,
 ) -> Posterior:
     """The posterior of every variable: exact wherever it can be, and saying so where it is not.
@@ -30,6 +35,11 @@ def infer(
         max_sweeps: stop there and return, with ``converged`` telling the truth. Without it, an
             iteration that does not converge raises ConvergenceError.
         rng: the seed or generator for messages that are sampled.
+        start: an earlier result to resume from, of this graph before it grew or of one built the
+            same way.
+        power: the share of each site that expectation propagation takes out at a time.
+        callback: called with a Sweep after each one. Raising StopIteration acts as ``max_sweeps``.
+        progress: whether to show a line on stderr; by default, on a terminal after two seconds.
         max_memory: the bytes that an elimination may need: by default half of the machine's for
             Gaussians and 4 GiB for tables. Past that, Gaussians raise TooLargeError and tables
             pass messages instead. Either is decided before allocating.
@@ -42,6 +52,10 @@ def infer(
         tol=tol,
         max_sweeps=max_sweeps,
         rng=rng,
+        start=start,
+        power=power,
+        callback=callback,
+        progress=progress,
         fusers=fusers,
     )
 

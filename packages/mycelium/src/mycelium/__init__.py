@@ -2,6 +2,7 @@
 
 from mycelium.assignment import Assignment
 from mycelium.bethe import bethe_free_energy, counting_number
+from mycelium.convergence import Sweep
 from mycelium.fusion import Fused, Fuser, Solution
 from mycelium.graph import FactorGraph
 from mycelium.inference import infer, most_probable, propagate
@@ -29,6 +30,7 @@ __all__ = [
     "Schedule",
     "SequentialSchedule",
     "Solution",
+    "Sweep",
     "TreeSchedule",
     "Variable",
     "bethe_free_energy",

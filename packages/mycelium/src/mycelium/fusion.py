@@ -5,30 +5,21 @@ Factors whose sites depend on beliefs then exchange messages with the fused ones
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
-from lenticulum_core import (
-    Belief,
-    ImproperBeliefError,
-    NoRuleError,
-    Reads,
-    Site,
-    Space,
-    belief_distance,
-)
-from lenticulum_core.arrays import Array
-from mycelium.convergence import Progress
-from mycelium.model import Group, Model, Plate, groups_of
+from lenticulum_core import Belief, ImproperBeliefError, NoRuleError, Reads, Site, Space
+from lenticulum_core.arrays import Array, all_of
+from mycelium.adaptive import AdaptivePlate
+from mycelium.model import Group, Model, groups_of
 from mycelium.passing import Engine
 from mycelium.posterior import Answers
 from mycelium.variables import Ids
 from mycelium.wiring import Wiring
-
-_SHORTEST_STEP = 2.0**-10
-_PATIENCE = 8  # sweeps without a smaller step before the updates are damped
 
 
 class Solution(Answers, Protocol):
@@ -62,130 +53,157 @@ class Fuser(Protocol):
         """Analyse the groups. The sites of factors that read nothing will stay as given."""
 
 
-class _Member(NamedTuple):
-    """A plate, and where each of its groups went: (which fuser, which of its groups)."""
+@dataclass
+class State:
+    """The adaptive sites, one for each live group, and what follows from them."""
 
-    plate: Plate
-    places: list[tuple[int, int]]
+    sites: list[Site]
+    beliefs: list[Belief]
+    solutions: dict[int, Solution] = field(repr=False)
+    log_partition: float | None = None
 
 
 class Fusion:
     """A model as one fused factor for each family, and the factors that adapt their sites."""
 
-    def __init__(self, model: Model, fusers: Sequence[Fuser], starts: Sequence[Sequence[Site]]):
-        self._model = model
+    def __init__(
+        self,
+        model: Model,
+        fusers: Sequence[Fuser],
+        starts: Sequence[Sequence[Site]],
+        power: float = 1.0,
+        earlier: Fusion | None = None,
+    ) -> None:
+        self.model, self._fusers = model, fusers
         self._family = {
             space: next(index for index, fuser in enumerate(fusers) if fuser.handles(space))
             for space in model.populations
         }
         groups: dict[int, list[Group]] = {family: [] for family in self._family.values()}
-        self._sites: dict[int, list[Site]] = {family: [] for family in groups}
-        self._adaptive: list[_Member] = []
+        self._starts: dict[int, list[Site]] = {family: [] for family in groups}
+        self.adaptive: list[AdaptivePlate] = []
+        # For each live group: its plate, its number there, its fuser, and its number there.
+        self._places: list[tuple[AdaptivePlate, int, int, int]] = []
+        first: list[Site] = []
         for plate, sites in zip(model.plates, starts, strict=True):
-            places = []
-            for group, site in zip(groups_of(plate), sites, strict=True):
+            own = (
+                None if plate.factor.reads is Reads.NOTHING else AdaptivePlate(model, plate, power)
+            )
+            self.adaptive += [own] if own else []
+            for number, (group, site) in enumerate(zip(groups_of(plate), sites, strict=True)):
                 family = self._family[group.spaces[0]]
-                places.append((family, len(groups[family])))
-                groups[family].append(group)
-                self._sites[family].append(site)
-            if plate.factor.reads is not Reads.NOTHING:
-                self._adaptive.append(_Member(plate, places))
-        self._fused = {f: fusers[f].fuse(model, groups[f], self._sites[f]) for f in groups}
-        self._solutions = self._solve(self._sites)
+                if own and number in own.live:
+                    self._places.append((own, number, family, len(groups[family])))
+                    first.append(site)
+                if not own or number in own.live:
+                    groups[family].append(group)
+                    self._starts[family].append(plate.factor.lift(number, site))
+        self._fused = {
+            f: fusers[f].fuse(model, groups[f], self._starts[f]) for f in groups if groups[f]
+        }
+        self.variational = all(own.factor.reads is Reads.POSTERIORS for own in self.adaptive)
+        changing = {family for _, _, family, _ in self._places}
+        self._still = {
+            family: fused.solve(self._starts[family])
+            for family, fused in self._fused.items()
+            if family not in changing
+        }
+        self.state = (earlier and self._resume(earlier, first)) or self.solve(first)
 
-    def settle(self, progress: Progress) -> None:
-        """Update all adaptive sites at once, again and again, until ``progress`` is satisfied."""
-        if not self._adaptive:
-            progress.record(0.0)
-        share, since_best, best = 1.0, 0, np.inf
-        while progress.running:
-            before = self._group_beliefs()
-            taken = self._step_towards(self._proposals(), share)
-            if taken is None:
-                progress.record(np.inf)
-                progress.failure = "every step makes the total precision indefinite"
-                return
-            moves = map(belief_distance, before, self._group_beliefs())
-            step = max(float(np.max(move)) for move in moves) / taken
-            progress.record(step)
-            since_best, best = (0, step) if step < best else (since_best + 1, best)
-            if since_best == _PATIENCE and share > 1 / 16:
-                share, since_best = share / 2, 0
+    def solve(self, sites: list[Site]) -> State:
+        """Raises ImproperBeliefError if the product of the sites grows without bound."""
+        given = {family: list(self._starts[family]) for _, _, family, _ in self._places}
+        for (own, number, family, index), site in zip(self._places, sites, strict=True):
+            given[family][index] = own.factor.lift(number, site)
+        solutions = {family: self._fused[family].solve(own) for family, own in given.items()}
+        beliefs = [
+            own.factor.view(number, solutions[family].group_belief(index))
+            for own, number, family, index in self._places
+        ]
+        return State(sites, beliefs, solutions)
+
+    def proposals(self) -> list[Site]:
+        """The sites that the adaptive factors want now."""
+        plates = self._by_plate(self.state)
+        return [site for own, beliefs, sites in plates for site in own.propose(beliefs, sites)]
+
+    def bound(self, state: State) -> float | None:
+        """The log-partition in some state, or None where that is undefined."""
+        with suppress(ImproperBeliefError):
+            return self._log_partition(state)
+        return None
 
     def marginal(self, space: Space, ids: Ids) -> Belief:
-        return self._solutions[self._family[space]].marginal(space, ids)
+        return self._solution(self._family[space]).marginal(space, ids)
 
     def joint(self, group: Group) -> Belief:
         families = {self._family[space] for space in group.spaces}
         if len(families) > 1:
             raise NoRuleError(f"no type of belief holds a joint over {group.spaces}")
-        return self._solutions[families.pop()].joint(group)
+        return self._solution(families.pop()).joint(group)
 
     def draw(self, rng: np.random.Generator, count: int) -> Mapping[Space, Array]:
-        parts = [solution.draw(rng, count) for solution in self._solutions.values()]
+        parts = [self._solution(family).draw(rng, count) for family in self._starts]
         return {space: values for part in parts for space, values in part.items()}
 
     def mode(self) -> Mapping[Space, Array]:
-        parts = [solution.mode() for solution in self._solutions.values()]
+        parts = [self._solution(family).mode() for family in self._starts]
         return {space: values for part in parts for space, values in part.items()}
 
     def log_partition(self) -> float:
-        """That of the sites, with each adaptive factor's own term in place of its sites'."""
-        total = sum(solution.log_partition() for solution in self._solutions.values())
-        for member in self._adaptive:
-            factor, beliefs = member.plate.factor, self._read(member)
-            terms = -factor.free_energy(beliefs)
-            for belief, (family, index) in zip(beliefs, member.places, strict=True):
-                site, cavity = self._sites[family][index], belief.site()
-                if factor.reads is Reads.CAVITIES and cavity is not None:
-                    terms = terms - cavity.multiply(site).log_integral()
-                else:
-                    terms = terms - belief.expected_log(site)
-            total += float(np.broadcast_to(terms, member.plate.size).sum())
+        total = self._log_partition(self.state)
         if not np.isfinite(total):
             raise ImproperBeliefError("the evidence is undefined: a cavity has no finite integral")
-        return float(total)
+        return total
 
-    def _solve(self, sites: dict[int, list[Site]]) -> dict[int, Solution]:
-        return {family: fused.solve(sites[family]) for family, fused in self._fused.items()}
+    def _log_partition(self, state: State) -> float:
+        """That of the sites, with each adaptive factor's own term in place of its sites'."""
+        if state.log_partition is None:
+            populations = self.model.populations
+            loose = {
+                f
+                for s, f in self._family.items()
+                if f in self._fused or not all_of(populations[s].known())
+            }
+            solutions = [state.solutions.get(family) or self._solution(family) for family in loose]
+            total = sum(solution.log_partition() for solution in solutions)
+            terms = (own.log_term(beliefs, sites) for own, beliefs, sites in self._by_plate(state))
+            state.log_partition = float(total + sum(terms))
+        return state.log_partition
 
-    def _group_beliefs(self) -> list[Belief]:
-        places = (place for member in self._adaptive for place in member.places)
-        return [self._solutions[family].group_belief(index) for family, index in places]
+    def _solution(self, family: int) -> Solution:
+        """A family without factors, such as observed labels, is solved only when asked about."""
+        if family not in self._fused and family not in self._still:
+            self._still[family] = self._fusers[family].fuse(self.model, [], []).solve([])
+        return self.state.solutions.get(family) or self._still[family]
 
-    def _read(self, member: _Member) -> list[Belief]:
-        beliefs = [self._solutions[family].group_belief(index) for family, index in member.places]
-        if member.plate.factor.reads is Reads.POSTERIORS:
-            return beliefs
-        sites = (self._sites[family][index] for family, index in member.places)
-        return [belief.without(site) for belief, site in zip(beliefs, sites, strict=True)]
+    def _by_plate(self, state: State) -> Iterator[tuple[AdaptivePlate, list[Belief], list[Site]]]:
+        first = 0
+        for own in self.adaptive:
+            part = slice(first, first := first + len(own.live))
+            yield own, state.beliefs[part], state.sites[part]
 
-    def _proposals(self) -> dict[tuple[int, int], Site]:
-        proposals: dict[tuple[int, int], Site] = {}
-        for member in self._adaptive:
-            try:
-                sites = member.plate.factor.sites(self._read(member))
-            except (ImproperBeliefError, ValueError) as error:
-                position = int(np.argmax(np.asarray(getattr(error, "where", None), dtype=bool)))
-                name = self._model.describe(member.plate, position)
-                kind = ImproperBeliefError if isinstance(error, ImproperBeliefError) else ValueError
-                raise kind(f"{name} cannot compute its site: {error}") from error
-            proposals.update(zip(member.places, sites or (), strict=True))
-        return proposals
-
-    def _step_towards(self, proposals: dict[tuple[int, int], Site], share: float) -> float | None:
-        """Move the sites by ``share`` of the way, or less if need be; return how far they went."""
-        while share >= _SHORTEST_STEP:
-            sites = {family: list(current) for family, current in self._sites.items()}
-            for (family, index), site in proposals.items():
-                if share < 1:
-                    old = sites[family][index]
-                    site = site.power(share).multiply(old.power(1 - share)).compress()
-                sites[family][index] = site
-            try:
-                self._solutions, self._sites = self._solve(sites), sites
-            except ImproperBeliefError:
-                share /= 2
-            else:
-                return share
+    def _resume(self, earlier: Fusion, first: list[Site]) -> State | None:
+        """Start from an earlier result's sites, wherever it had the same factors."""
+        old = {
+            (own.plate.key, number): (site, own.plate.size)
+            for (own, number, _, _), site in zip(earlier._places, earlier.state.sites, strict=True)
+        }
+        sites = [
+            _continued(*old[own.plate.key, number], site, own.plate.size)
+            if (own.plate.key, number) in old
+            else site
+            for (own, number, _, _), site in zip(self._places, first, strict=True)
+        ]
+        with suppress(ImproperBeliefError):
+            return self.solve(sites)
         return None
+
+
+def _continued(old: Site, count: int, new: Site, size: int) -> Site:
+    """The ``old`` sites of the first ``count`` factors, then the ``new`` ones of the rest."""
+    positions = np.arange(size)
+    old = old.take(np.minimum(positions, count - 1))
+    if size <= count:
+        return old
+    return old.only(positions < count).multiply(new.only(positions >= count))

@@ -10,6 +10,7 @@ import numpy as np
 
 from lenticulum_core import (
     Belief,
+    CategoricalBelief,
     ContradictionError,
     Discrete,
     GaussianBelief,
@@ -22,11 +23,14 @@ from lenticulum_core import (
     combine,
     temper,
 )
-from lenticulum_core.arrays import Array, Integers
+from lenticulum_core.arrays import Array, Integers, all_of
 from lenticulum_core.batching import lazy
 from mycelium.blame import first_failure
 from mycelium.model import Group
+from mycelium.passing import MessageVector
+from mycelium.pooled_vector import PooledVector
 from mycelium.pooling import Pools
+from mycelium.posterior import Answers
 from mycelium.variables import Ids, as_array
 from mycelium.wiring import Wiring
 
@@ -77,6 +81,23 @@ class Messages:
         pools = self.pools
         pools.refresh_marginals()
         return pools.table.evaluate(self._move, pools.marginals, pools.earlier_marginals)
+
+    def resume(self, earlier: Answers) -> None:
+        if not isinstance(earlier, Messages):
+            return
+        pools, known = self.pools, (self.wiring.known, earlier.wiring.known)
+        for plate, old, count in self.wiring.shared_plates(earlier.wiring):
+            ours = self.wiring.edges(plate, np.arange(count)).ravel()
+            theirs = earlier.wiring.edges(old, np.arange(count)).ravel()
+            live = ~known[0][self.wiring.node[ours]] & ~known[1][earlier.wiring.node[theirs]]
+            for part, (message,) in earlier.pools.table.batches(earlier.pools.leaf[theirs[live]]):
+                if _forbids_nothing(message):  # the data that made it certain may have changed
+                    pools.table.put(pools.leaf[ours[live][part]], message)
+        pools.refresh_inside(pools.leaf[self.wiring.live])
+        pools.refresh_marginals()
+
+    def as_vector(self) -> MessageVector | None:
+        return PooledVector.of(self.wiring, self.pools)
 
     def marginal(self, space: Space, ids: Ids) -> Belief:
         elements = as_array(ids)
@@ -206,6 +227,12 @@ class Messages:
             model = self.wiring.model
             name = model.describe(model.plates[plate], positions[position])
             raise type(error)(f"at {name}, {error}") from None
+
+
+def _forbids_nothing(message: Belief) -> bool:
+    if isinstance(message, GaussianBelief):
+        return all_of(message.unscaled_site().variances)
+    return isinstance(message, CategoricalBelief) and all_of(message.log_table() > -np.inf)
 
 
 def _refuse(what: str) -> NoReturn:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -49,6 +49,12 @@ class Plate(NamedTuple):
     def size(self) -> int:
         """The number of factors."""
         return len(self.ids[0])
+
+    @property
+    def key(self) -> Hashable:
+        """The same for this plate after its graph has grown, or in a graph built the same way."""
+        factor = self.factor
+        return int(np.ravel(self.calls)[0]), factor.name, factor.groups, factor.spaces
 
 
 class Group(NamedTuple):

@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from lenticulum_core import ImproperBeliefError
-from lenticulum_core.arrays import Array, Integers
+from lenticulum_core.arrays import Array, Integers, all_of
+from mycelium.acceleration import accelerate
 from mycelium.convergence import Progress
 from mycelium.posterior import Answers
 from mycelium.schedules import Schedule
@@ -16,6 +17,8 @@ from mycelium.wiring import Wiring
 
 _PATIENCE = 25  # sweeps without a smaller step before the default route grows more careful
 _MOST_CAUTION = 8
+_FIRST_ACCELERATION = 15
+_MIXED_DAMPING = 0.2
 
 
 class Engine(Answers, Protocol):
@@ -43,17 +46,67 @@ class Engine(Answers, Protocol):
     def moves(self) -> Array:
         """How far each node's belief has moved since the last call."""
 
+    def resume(self, earlier: Answers) -> None:
+        """Take over the messages of an earlier result, wherever it had the same factors."""
+
+    def as_vector(self) -> MessageVector | None:
+        """The messages as a vector that can be mixed, if they are of a kind that can."""
+
+
+class MessageVector(Protocol):
+    """An engine's messages, in coordinates that were fixed when this was made."""
+
+    def read(self) -> Array:
+        """The present messages."""
+
+    def write(self, vector: Array) -> None:
+        """Replace them."""
+
+
+class _Flooding:
+    """Damped flooding as a map of vectors. A schedule that chooses its edges is not one map."""
+
+    one_fixed_point = False
+
+    def __init__(self, engine: Engine, messages: MessageVector) -> None:
+        self._engine, self._messages = engine, messages
+        self._point = messages.read()
+
+    def point(self) -> Array:
+        return self._point
+
+    def image(self) -> Array | None:
+        self._engine.begin_sweep()
+        self._engine.send(self._engine.wiring.live, _MIXED_DAMPING)
+        image = None if self._engine.stuck else self._messages.read()
+        if image is None or not all_of(np.isfinite(image)):
+            return None
+        self.restore(self._point)  # so that the next move is measured from here
+        return image
+
+    def move(self, point: Array, *, probing: bool = False) -> float | None:
+        self._messages.write(point)
+        self._point = point
+        return float(self._engine.moves().max())
+
+    def save(self) -> Array:
+        return self._point
+
+    def restore(self, saved: Array) -> None:
+        self.move(saved)
+
 
 def run(
     engine: Engine, schedule: Schedule, progress: Progress, *, final: bool, adapt: bool
 ) -> None:
     """Sweep until ``progress`` is satisfied, or once if that is ``final``.
 
-    With ``adapt``, whenever the steps have stopped shrinking it goes on more carefully: by descent
-    if the engine offers that, and otherwise with more damping.
+    With ``adapt``, steps that shrink slowly are accelerated. Whenever they have stopped shrinking
+    it goes on more carefully: by descent if the engine offers that, else with more damping.
     """
     sweep = schedule.prepare(engine.wiring)
     damping, caution, best, since_best = schedule.damping, 0.0, np.inf, 0
+    due = _FIRST_ACCELERATION
     while progress.running:
         engine.begin_sweep()
         if caution and engine.descend(caution):
@@ -78,5 +131,14 @@ def run(
         ):
             caution = max(2 * caution, 1.0)
             damping, best, since_best = 1 - 0.5 / caution, np.inf, 0
+        if adapt and len(progress.steps) >= due and progress.slow and _creeping(progress.steps):
+            if not engine.stuck and (messages := engine.as_vector()):
+                accelerate(_Flooding(engine, messages), progress)
+            due = 4 * len(progress.steps)
     if progress.failure is None and (name := engine.collapsed()):
         progress.failure = f"the weight of the samples of {name} has collapsed onto a few of them"
+
+
+def _creeping(steps: list[float]) -> bool:
+    """Whether the steps are small and shrink steadily, but by less than a fifth in each sweep."""
+    return 0.8**10 * steps[-11] < steps[-1] < min(steps[-6], steps[-11], 0.1)

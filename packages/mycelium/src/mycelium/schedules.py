@@ -14,7 +14,7 @@ from mycelium.wiring import Wiring
 
 Send: TypeAlias = Callable[[Integers], None]
 Moves: TypeAlias = Callable[[], Array]  # how far each node's belief moved since the last call
-Sweep: TypeAlias = Callable[[Send, Moves], float]  # returns the size of the step that it took
+RunSweep: TypeAlias = Callable[[Send, Moves], float]  # returns the size of the step that it took
 
 _ROUNDS = 16
 
@@ -31,7 +31,7 @@ class Schedule(ABC):
             raise ValueError(f"damping is {self.damping}; it must be at least 0 and below 1")
 
     @abstractmethod
-    def prepare(self, wiring: Wiring) -> Sweep:
+    def prepare(self, wiring: Wiring) -> RunSweep:
         """The function that runs one sweep on this graph."""
 
 
@@ -42,7 +42,7 @@ class _Fixed(Schedule):
     def steps(self, wiring: Wiring) -> list[Integers]:
         """The edges of a step are sent together, from the messages before that step."""
 
-    def prepare(self, wiring: Wiring) -> Sweep:
+    def prepare(self, wiring: Wiring) -> RunSweep:
         steps = self.steps(wiring)
 
         def sweep(send: Send, moves: Moves) -> float:
@@ -108,7 +108,7 @@ class ResidualSchedule(Schedule):
     that some factor has still not passed on, so a graph cannot seem settled while it is not.
     """
 
-    def prepare(self, wiring: Wiring) -> Sweep:
+    def prepare(self, wiring: Wiring) -> RunSweep:
         factors, nodes = wiring.factor[wiring.live], wiring.node[wiring.live]
         count = int(wiring.first_factor[-1])
         degrees = np.bincount(factors, minlength=count)

@@ -36,6 +36,12 @@ class BeliefTable:
         """Whether a belief that is only an estimate has ever been stored."""
         return any(shelf.pattern.approximate for shelf in self._shelves)
 
+    @property
+    def closed(self) -> bool:
+        """Whether every belief ever stored was trivial or had a site."""
+        patterns = (shelf.pattern for shelf in self._shelves[1:])
+        return all(pattern.site() is not None for pattern in patterns)
+
     def put(self, slots: Integers, belief: Belief) -> None:
         """Store a batch, or one belief in all the slots."""
         if belief.layout not in self._numbers:

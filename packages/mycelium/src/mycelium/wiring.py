@@ -60,6 +60,13 @@ class Wiring:
         firsts: Integers = self.first_edge[plate] + own.size * np.arange(len(own.ids))
         return firsts[:, None] + positions
 
+    def shared_plates(self, earlier: Wiring) -> Iterator[tuple[int, int, int]]:
+        """(plate here, plate there, how many factors) for the plates that an earlier graph had."""
+        plates = {plate.key: index for index, plate in enumerate(earlier.model.plates)}
+        for index, plate in enumerate(self.model.plates):
+            if (old := plates.get(plate.key)) is not None:
+                yield index, old, min(plate.size, earlier.model.plates[old].size)
+
     def locate(self, node: int) -> tuple[Space, int]:
         """A node's space, and its number within that space."""
         space = [s for s, first in self.first_node.items() if first <= node][-1]

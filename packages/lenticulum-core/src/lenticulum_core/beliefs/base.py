@@ -133,10 +133,6 @@ class Belief(Batched):
             "Give a matrix or a linear factor, or push SampleBelief(belief.sample(rng, n)).",
         )
 
-    def without(self, site: Any) -> Belief:
-        """This belief divided by a site of its family: the cavity that the site sees."""
-        raise self._no_rule("rule for removing a site")
-
     def expected_log(self, site: Any) -> Array:
         """The expected logarithm of a site of this belief's family."""
         raise self._no_rule("rule for the expectation of a site")

@@ -163,11 +163,6 @@ class CategoricalBelief(Belief):
         np.logaddexp.at(logs, which, np.moveaxis(self.log_table(), -1, 0))
         return self.proportional(np.moveaxis(logs, 0, -1), Discrete(labels))
 
-    def without(self, site: TableSite) -> Belief:
-        if not all_of(site.logs > -np.inf):
-            raise self._no_rule("quotient by a table with zeros", "Combine the other beliefs.")
-        return self.proportional(self.log_table() - site.logs, self.space)
-
     def expected_log(self, site: TableSite) -> Array:
         probs = np.exp(self.log_table())
         total: Array = (probs * np.where(probs > 0, site.logs, 0.0)).sum(axis=-1)

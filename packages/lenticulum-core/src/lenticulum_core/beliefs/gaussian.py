@@ -170,6 +170,7 @@ class GaussianBelief(Belief):
         return self.from_site(self.unscaled_site().power(exponent), self.space)
 
     def without(self, site: GaussianSite) -> GaussianBelief:
+        """This belief divided by a site."""
         mine = self.unscaled_site()
         origin = self._moments[0] if self._moments else mine.centre()
         # Subtracting about one origin lets equal terms cancel exactly.

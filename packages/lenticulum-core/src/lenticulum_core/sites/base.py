@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Self
 
-from lenticulum_core.arrays import Array
+from lenticulum_core.arrays import Array, Mask
 from lenticulum_core.batching import Batched
 
 
@@ -19,6 +19,10 @@ class Site(Batched, ABC):
     @abstractmethod
     def power(self, exponent: float) -> Self:
         """The function raised to a power."""
+
+    @abstractmethod
+    def only(self, where: Mask) -> Self:
+        """The same function in the marked elements of the batch, and 1 in the others."""
 
     @abstractmethod
     def compress(self) -> Self:

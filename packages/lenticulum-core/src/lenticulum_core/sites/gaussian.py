@@ -15,8 +15,10 @@ from lenticulum_core.arrays import (
     Array,
     Integers,
     Mask,
+    all_of,
     drop_rounding,
     finite_array,
+    identity,
     join,
     matvec,
 )
@@ -27,6 +29,8 @@ from lenticulum_core.sites.noise import checked_symmetric, checked_variances
 from lenticulum_core.sites.quadratic import Quadratic
 
 _ZERO = np.zeros(())
+_FARTHEST_PEAK = 1e3  # deviations
+_NEGLIGIBLE = 1e-200  # a precision
 
 
 class GaussianSite(Site):
@@ -91,6 +95,24 @@ class GaussianSite(Site):
             raise ValueError(f"eta has {size} coordinates but precision has {matrix.shape[-1]}")
         centre = finite_array(origin, "origin") + np.zeros(size)
         return cls.flat(size).replace(quadratic=Quadratic(centre, _ZERO, gradient, matrix))
+
+    @classmethod
+    def scalar(cls, origin: Array, gradient: Array, precision: Array) -> GaussianSite:
+        """A multiple of exp(gradient·δ − ½ precision·δ²), from trusted arrays with no event axis.
+
+        It is a row, which solvers take fastest, unless some peak is missing or so far away that
+        its height would swamp the evidence.
+        """
+        if all_of(gradient * gradient <= _FARTHEST_PEAK**2 * precision):
+            variances = 1 / np.maximum(precision, _NEGLIGIBLE)
+            targets = origin + gradient * variances
+            variances = np.where(precision > _NEGLIGIBLE, variances, np.inf)
+            return cls(identity(1), targets[..., None], variances[..., None])
+        origin, gradient, precision = np.broadcast_arrays(origin, gradient, precision)
+        quadratic = Quadratic(
+            origin[..., None], _ZERO, gradient[..., None], precision[..., None, None]
+        )
+        return cls.flat(1).replace(quadratic=quadratic)
 
     @classmethod
     def flat(cls, dimension: int) -> GaussianSite:
@@ -158,7 +180,6 @@ class GaussianSite(Site):
         return self.eliminate(np.arange(self.dimension), strict=False)[1].log_scale
 
     def only(self, where: Mask) -> GaussianSite:
-        """The same function in the marked elements of the batch, and 1 in the others."""
         quadratic = self.quadratic and self.quadratic.times(where.astype(float))
         variances = np.where(where[..., None], self.variances, np.inf)
         log_scale = np.where(where, self.log_scale, 0.0)
@@ -173,6 +194,14 @@ class GaussianSite(Site):
             quadratic = quadratic.about(origin[..., columns]).through(selection)
             quadratic = quadratic.replace(origin=origin)
         return self.replace(rows=self.rows @ selection, quadratic=quadratic)
+
+    def along(self, weights: Array) -> GaussianSite:
+        """x ↦ f(weights · x), for a function of one coordinate."""
+        quadratic = self.quadratic
+        if quadratic is not None:
+            origin = quadratic.origin * weights / (weights @ weights)
+            quadratic = quadratic.through(weights[None]).replace(origin=origin)
+        return self.replace(rows=self.rows * weights, quadratic=quadratic)
 
     def shift(self, origin: Array) -> GaussianSite:
         """δ ↦ f(origin + δ)."""
@@ -251,6 +280,18 @@ class GaussianSite(Site):
         return GaussianSite(
             self.rows[..., kept, :], self.targets[..., kept], variances, quadratic, self.log_scale
         )
+
+    def derivatives(self, points: Array) -> tuple[Array, Array]:
+        """The gradient and the negated Hessian of the logarithm. Hard rows have neither."""
+        if not all_of(self.variances):
+            raise NoRuleError("a site with a direction of zero variance has no derivatives")
+        if self.quadratic is None and self.rows.shape == (1, 1) and self.rows[0, 0] == 1:
+            precision = 1 / self.variances
+            return (self.targets - points) * precision, precision[..., None]
+        quadratic = self.quadratic if self.rows.size == 0 else None
+        quadratic = quadratic.about(points) if quadratic else self.canonical(points).quadratic
+        assert quadratic is not None
+        return quadratic.gradient, quadratic.precision
 
     def _rows(self) -> Rows:
         return Rows(self.rows, self.targets, self.variances)

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from lenticulum_core.arrays import Array, Shape, log, log_sum_exp
+from lenticulum_core.arrays import Array, Mask, Shape, log, log_sum_exp
 from lenticulum_core.batching import lazy
 from lenticulum_core.sites.base import Site
 
@@ -44,6 +44,9 @@ class TableSite(Site):
         possible = self.logs > -np.inf
         logs = np.where(possible, exponent * np.where(possible, self.logs, 0.0), -np.inf)
         return TableSite(logs, self.shape, logarithmic=True)
+
+    def only(self, where: Mask) -> TableSite:
+        return TableSite(np.where(where[..., None], self.logs, 0.0), self.shape, logarithmic=True)
 
     def compress(self) -> TableSite:
         return self
@@ -88,6 +91,9 @@ class GateSite(Site):
 
     def power(self, exponent: float) -> GateSite:
         return self
+
+    def only(self, where: Mask) -> GateSite:
+        raise ValueError("a gate cannot be left out of part of its batch")
 
     def compress(self) -> GateSite:
         return self

@@ -15,10 +15,13 @@ from lenticulum_core import Belief, CategoricalBelief, Discrete, NoRuleError, Si
 from lenticulum_core.arrays import Array, Integers, Mask, all_of, log
 from lenticulum_core.threads import together
 from mycelium.model import Group, groups_of
+from mycelium.passing import MessageVector
+from mycelium.posterior import Answers
 from mycelium.variables import Ids, as_index
 from mycelium.wiring import Wiring
 
 _WORTH_A_THREAD = 3000  # terms or nodes in one step
+_STRONGEST_START = 10.0  # in log odds
 _WIDEST_DESCENT = 100  # it sends a term once for each of its channels
 
 
@@ -107,6 +110,25 @@ class TableMessages:
             raise self._network.contradiction(int(terms[-1]))
         return moves
 
+    def resume(self, earlier: Answers) -> None:
+        if not isinstance(earlier, TableMessages):
+            return
+        logs, old_logs = (
+            self._logs(self._loops.messages).copy(),
+            earlier._logs(earlier._loops.messages),
+        )
+        for plate, old, count in self.wiring.shared_plates(earlier.wiring):
+            # The data that made a message certain may have changed.
+            taken = np.maximum(old_logs[earlier._slots(old, count)], -_STRONGEST_START)
+            logs[self._slots(plate, count)] = taken
+        self._replace_messages(logs)
+        self.moves()
+
+    def as_vector(self) -> MessageVector | None:
+        if isinstance(self._ring, Max):  # its map is piecewise linear, and ends in a finite time
+            return None
+        return _LogMessages(lambda: self._logs(self._loops.messages), self._replace_messages)
+
     def marginal(self, space: Space, ids: Ids) -> Belief:
         assert isinstance(space, Discrete)
         values = self._network.by_state(self._loops.beliefs)[space][as_index(ids)]
@@ -140,6 +162,18 @@ class TableMessages:
                 self._linked
             ].sum()
         return float(total)
+
+    def _slots(self, plate: int, count: int) -> slice:
+        """Where the messages of a plate's first factors are."""
+        first = self.wiring.first_factor[plate]
+        return slice(*self._loops.slots[self._network.net.scope_at[[first, first + count]]])
+
+    def _replace_messages(self, logs: Array) -> None:
+        ring, net, loops = self._ring, self._network.net, self._loops
+        loops.messages[:] = np.exp(logs) if self._linear else logs
+        self._share(
+            lambda some, spare: pool(ring, net, loops, some, spare), np.arange(len(net.sizes))
+        )
 
     def _stays_in_range(self, floors: Array) -> bool:
         """Whether no product of a node's messages, or of a table's cavities, can underflow."""
@@ -219,6 +253,21 @@ class TableMessages:
                 lambda: work(items[:half], self._spares[0]),
                 lambda: work(items[half:], self._spares[1]),
             )
+
+
+class _LogMessages:
+    """The logarithms of the messages. Zeros stay zero, and no mixture goes far beyond the rest."""
+
+    def __init__(self, read: Callable[[], Array], write: Callable[[Array], None]) -> None:
+        self._read, self._write = read, write
+        self._possible = read() > -np.inf
+        self._lowest = self.read().min(initial=0.0) - _STRONGEST_START
+
+    def read(self) -> Array:
+        return np.where(self._possible, self._read(), 0.0)
+
+    def write(self, vector: Array) -> None:
+        self._write(np.where(self._possible, vector.clip(self._lowest, 0.0), -np.inf))
 
 
 def _distinct(items: Integers, count: int) -> Integers:

@@ -1,0 +1,43 @@
+"""A count whose rate is the exponential of x."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lenticulum.factors.likelihood import Likelihood
+from lenticulum_core.arrays import Array, any_of, positive_array, real_array, subscript
+
+
+class Poisson(Likelihood):
+    """counts ~ Poisson(exposure · exp(x)). A count of NaN is missing."""
+
+    log_concave = True
+
+    def __init__(self, counts: ArrayLike, *, exposure: ArrayLike = 1.0) -> None:
+        from scipy.special import gammaln, xlogy
+
+        k = real_array(counts, "counts")
+        if any_of(bad := (k < 0) | (k > np.floor(k)) | np.isinf(k)):
+            raise ValueError(
+                f"counts{subscript(bad)} is {k[bad][0]}; it must be a whole number >= 0"
+            )
+        # Measured from the peak, the large terms of a large count cancel before they are rounded.
+        peak = np.maximum(k, 1.0)
+        height = xlogy(k, peak) - peak - gammaln(k + 1)
+        centre = np.log(peak / positive_array(exposure, "exposure"))
+        super().__init__(_log_density, centre, k, peak, height)
+
+    def landmarks(self) -> Sequence[Array]:
+        return ()
+
+    def guess(self) -> tuple[Array | float, Array | float]:
+        return np.nan_to_num(self.data[..., 0]), 10.0
+
+
+def _log_density(x: Array, centre: Array, count: Array, peak: Array, height: Array) -> Array:
+    step = x - centre
+    logs: Array = height + count * step - peak * np.expm1(step)
+    return logs

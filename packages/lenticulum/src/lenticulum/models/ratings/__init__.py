@@ -1,0 +1,1 @@
+"""Skills that drift through time, from who beat whom."""
