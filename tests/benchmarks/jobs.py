@@ -3,6 +3,8 @@
 Peers run in environments of their own, so this module needs nothing but numpy.
 """
 
+import csv
+import gzip
 from pathlib import Path
 from typing import NamedTuple
 
@@ -139,6 +141,32 @@ def ldpc(length, seed=0):
     return Code(checks, 2 * rng.normal(1, 1.0, length))
 
 
+class History(NamedTuple):
+    """Games for skills of σ = 1.6, β = 1 and γ = 0.01 a day, with 23% draws."""
+
+    first: np.ndarray
+    second: np.ndarray
+    outcome: np.ndarray
+    day: np.ndarray
+
+
+def football(games):
+    with gzip.open(DATA / "matches/football_results.csv.gz", "rt", encoding="utf-8") as file:
+        date, home, away, scored, conceded = np.array(list(csv.reader(file))[1:][:games]).T[:5]
+    outcome = np.sign(scored.astype(int) - conceded.astype(int))
+    return History(home, away, outcome, date.astype("datetime64[D]").astype(float))
+
+
+def history(games, seed=0):
+    """A hundred games for each player, against anyone, over ten years."""
+    rng, players = np.random.default_rng(seed), max(games // 50, 6)
+    first, skill = rng.integers(players, size=games), rng.normal(0, 1.6, players)
+    second = (first + rng.integers(1, players, games)) % players
+    lead = skill[first] - skill[second] + rng.normal(0, 2**0.5, games)
+    outcome = np.sign(lead) * (np.abs(lead) > 0.41)
+    return History(first, second, outcome, np.sort(rng.integers(3650, size=games)).astype(float))
+
+
 JOBS = {
     "smoother, state 1, T=1e6": ("smoother", {"state": 1, "obs": 1, "steps": 1_000_000}),
     "smoother, state 4, T=1e5": ("smoother", {"state": 4, "obs": 2, "steps": 100_000}),
@@ -178,10 +206,17 @@ JOBS = {
         for mode in ("sum", "max")
     },
     "ldpc, n=1e4": ("ldpc", {"length": 10_002}),
+    "ratings, 300 games": ("settled", {"games": 300}),
+    "ratings, football": ("football", {"games": 49_520}),
+    "ratings, 1e5 games": ("history", {"games": 100_000}),
+    "ratings, 1e6 games": ("history", {"games": 1_000_000}),
 }
 MAKERS = {
     **{maker.__name__: maker for maker in (smoother, grid, walk, network, hmm, mrf, ldpc)},
     "varied_walk": walk,
     "reading": network,
     "viterbi": hmm,
+    "football": football,
+    "history": history,
+    "settled": history,
 }

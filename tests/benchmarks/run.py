@@ -16,7 +16,8 @@ import convergence
 from jobs import DATA, JOBS
 
 # dynamax adds 1e-9 to every solve, and pyAgrum and PGMax hold their numbers in float32.
-AGREEMENT = {"pgmax": 1e-3}
+# The rating peers are timed as their users run them, which stops short of the fixed point.
+AGREEMENT = {"pgmax": 1e-3, "ttt_settled": 1e-5, "ttt": 0.5, "kickscore": 0.5}
 DEFAULT_AGREEMENT = 1e-6
 # Peers conflict with one another, so these get an environment each. dynamax is fastest on this jax.
 ENVIRONMENTS = {
@@ -26,6 +27,8 @@ ENVIRONMENTS = {
     "pgmpy": ["pgmpy==1.1.2"],
     "hmmlearn": ["hmmlearn"],
     "ldpc": ["ldpc"],
+    **{side: ["trueskillthroughtime", "numpy"] for side in ("ttt", "ttt_settled")},
+    "kickscore": ["kickscore", "scipy"],
     "pgmax": ["jax==0.6.2", "numba", "scipy", "absl-py"],
 }
 PEERS = {
@@ -37,6 +40,9 @@ PEERS = {
     "viterbi": ["hmmlearn", "dynamax"],
     "mrf": ["pgmax"],
     "ldpc": ["ldpc"],
+    "settled": ["ttt_settled"],
+    "football": ["ttt", "kickscore"],
+    "history": [],
 }
 GAUSSIAN = """
 import lenticulum as ln
@@ -152,7 +158,7 @@ if __name__ == "__main__":
     for name in JOBS:
         if not any(word in name for word in words):
             continue
-        if "name" in JOBS[name][1] and not DATA.is_dir():
+        if ("name" in JOBS[name][1] or "football" in name) and not DATA.is_dir():
             print(f"{name:28}skipped: ../shared/data is not there")
         else:
             agreed &= compare(name)

@@ -10,10 +10,12 @@ import numpy as np
 
 import discrete_sides
 import gaussian_sides
+import rating_sides
 from jobs import JOBS, MAKERS
 
-TINY = {"steps": 100, "side": 6, "series": 2, "name": "asia", "length": 60}
+TINY = {"steps": 100, "side": 6, "series": 2, "name": "asia", "length": 60, "games": 40}
 SECONDS, MOST_RUNS = 2.0, 300
+LONG = 12.0  # a run of this many seconds is its own warm-up
 
 
 def megabytes(field):
@@ -23,14 +25,16 @@ def megabytes(field):
 
 def main(side, name, output):
     kind, options = JOBS[name]
-    prepare = (vars(gaussian_sides) | vars(discrete_sides))[f"{side}_{kind}"]
+    prepare = (vars(gaussian_sides) | vars(discrete_sides) | vars(rating_sides))[f"{side}_{kind}"]
     prepare(MAKERS[kind](**{key: TINY.get(key, value) for key, value in options.items()}))()
     job = MAKERS[kind](**options)
 
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = megabytes("VmRSS")
     run = prepare(job)
+    began = time.perf_counter()
     answer = run()
+    first = time.perf_counter() - began
     memory = megabytes("VmHWM") - before
     answer = run.summarise(answer) if hasattr(run, "summarise") else answer
     results = {
@@ -40,7 +44,8 @@ def main(side, name, output):
     }
     del answer
 
-    times, deadline = [], time.perf_counter() + SECONDS
+    times = [first] if first > LONG else []
+    deadline = time.perf_counter() + SECONDS * (not times)
     while not times or (len(times) < MOST_RUNS and time.perf_counter() < deadline):
         if not times or times[-1] > 0.05:
             gc.collect()

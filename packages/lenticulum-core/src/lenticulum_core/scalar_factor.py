@@ -98,9 +98,11 @@ class ScalarFactor(Factor):
         return (self.channels[:count], *((name,) for name in self.channels[count:]))
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
-        usual = [Real()] * len(self.weights) + [Discrete(2)]
-        return tuple(
-            known.get(name, space) for name, space in zip(self.channels, usual, strict=False)
+        count = len(self.weights)
+        labels = [known.get(name) for name in self.channels[count:]]  # a bare Dirac is on Real
+        return (
+            *(known.get(name, Real()) for name in self.channels[:count]),
+            *(space if isinstance(space, Discrete) else Discrete(2) for space in labels),
         )
 
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:

@@ -143,7 +143,7 @@ class _Search:
             raise ConvergenceError("the log-likelihood is too rough or too noisy to integrate")
         # Splitting never cures noise in the user's function, so many panels relax the tolerance.
         tolerance = np.minimum(_TOLERANCE * (1 + (counts / 150) ** 8), 1e-5)
-        leverage = 1 + np.maximum((low - mean) ** 2, (high - mean) ** 2) / (100 * var + 1e-300)
+        leverage = 1 + np.maximum((low - mean) ** 2, (high - mean) ** 2) / (100 * var + 1e-40)
         coarse = panels.log_error + np.log(leverage / tolerance) > log_mass
         coarse |= blind & (log_mass == -np.inf)
         size = np.abs(self._mean / self._std)[owner] + np.abs(low) + EPSILON

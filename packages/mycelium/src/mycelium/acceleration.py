@@ -15,8 +15,10 @@ from mycelium.convergence import Progress
 
 _DEPTH = 20
 _PATIENCE = 60  # sweeps without a tenth off the residual
-_RIDGE = 1e-6  # about the rounding of products in single precision
+_SKETCH = 8191  # a prime, which no array's period shares
+_RIDGE = 1e-8
 _ENTRY_SIZE = 4
+_OFF_THE_CHART = 1e10
 _PROBE = 1e-4
 _PROBES = 20
 
@@ -44,19 +46,19 @@ class Iteration(Protocol):
 
 def accelerate(iteration: Iteration, progress: Progress) -> None:
     """Run until ``progress`` is satisfied. If that fails, come back, so that plain sweeps go on."""
-    saved, start = iteration.save(), iteration.point()
-    failed = not _extrapolate(iteration, start, progress)
-    if failed or (
-        progress.converged and not iteration.one_fixed_point and _repels(iteration, start)
-    ):
+    saved, unique = iteration.save(), iteration.one_fixed_point
+    start = None if unique else iteration.point()
+    failed = not _extrapolate(iteration, progress)
+    if failed or (progress.converged and start is not None and _repels(iteration, start)):
         progress.restart()
         iteration.restore(saved)
 
 
-def _extrapolate(iteration: Iteration, point: Array, progress: Progress) -> bool:
+def _extrapolate(iteration: Iteration, progress: Progress) -> bool:
+    point = iteration.point()
     mixer, step, best, since_best = _Anderson(len(point)), 0.0, np.inf, 0
     while progress.running:
-        if (image := iteration.image()) is None:
+        if (image := iteration.image()) is None or not _norm(image) < _OFF_THE_CHART:
             return False
         point, recent = mixer.mix(point, image, step), step
         moved = iteration.move(point)
@@ -67,9 +69,8 @@ def _extrapolate(iteration: Iteration, point: Array, progress: Progress) -> bool
             return False
         step = moved
         progress.record(step, left=max(mixer.distance(), step, recent))
-        best, since_best = (
-            (mixer.residual, 0) if mixer.residual < 0.9 * best else (best, since_best + 1)
-        )
+        residual = mixer.residuals[-1]
+        best, since_best = (residual, 0) if residual < 0.9 * best else (best, since_best + 1)
         if since_best > _PATIENCE:
             return False
     return True
@@ -78,17 +79,19 @@ def _extrapolate(iteration: Iteration, point: Array, progress: Progress) -> bool
 class _Anderson:
     """Mixes the last images in the proportions under which their residuals cancel best.
 
-    The history is single precision: it steers the search, and has no say in where that ends.
+    The history only steers the search, and has no say in where that ends. So images are kept in
+    single precision, and long residuals as a random sketch, which keeps their angles.
     """
 
     def __init__(self, size: int) -> None:
-        self._residual_steps, self._image_steps = np.empty((2, _DEPTH, size), dtype=np.float32)
+        self._width = min(size, _SKETCH)
+        self._signs = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), size)
+        self._residual_steps = np.empty((_DEPTH, self._width))
+        self._image_steps = np.empty((_DEPTH, size), dtype=np.float32)
         self._gram = np.zeros((_DEPTH, _DEPTH))
-        self._overlaps = np.zeros(_DEPTH)  # of each step with the latest residual
         self._last: tuple[Array, Array] | None = None
-        self._count = self._seen = 0
-        self._gain = 0.0
-        self.residual = np.inf
+        self._count, self._gain = 0, 0.0
+        self.residuals: list[float] = []
 
     def forget(self) -> None:
         """Drop the history, which no longer describes the map."""
@@ -97,52 +100,46 @@ class _Anderson:
     def distance(self) -> float:
         """How far the beliefs may yet move: the residual, times the most that one has moved them.
 
-        Steps alone would not tell, for they pause whenever a slow direction is being rediscovered.
+        Steps alone would not tell, for they pause while a slow direction is being discovered. The
+        residual pauses too, and that is the sign that the worst direction has not been seen yet.
         """
-        return 2 * self._gain * self.residual if self._seen > 2 or not self.residual else np.inf
+        *earlier, residual = self.residuals[-4:]
+        if len(earlier) < 3 or not all(earlier):
+            return np.inf if residual else 0.0
+        rate = max((residual / earlier[-back]) ** (1 / back) for back in (2, 3))
+        return float(self._gain * residual / (1 - min(max(rate, 0.5), 0.995)))
 
     def mix(self, point: Array, image: Array, step: float) -> Array:
         """The next point. ``step`` is how far the beliefs moved on the way to this one."""
-        residual = image - point
+        residual = self._sketch(image - point)
         last, self._last = self._last, (residual, image)
-        before, self.residual = self.residual, _norm(residual)
-        if last is None or not (length := _norm(change := residual - last[0])):
+        self.residuals.append(_norm(residual))
+        if last is None or not (length := _norm(residual - last[0])):
             return image
-        self._gain, self._seen = max(self._gain, step / length), self._seen + 1
-        if self.residual > 2 * before:
+        self._gain = max(self._gain, step / length)
+        if self.residuals[-1] > 2 * self.residuals[-2]:
             self.forget()
         slot, self._count = self._count % _DEPTH, self._count + 1
-        used = min(self._count, _DEPTH)
-        products = self._remember(slot, used, change, length, image, last[1])
-        self._gram[slot, :used] = self._gram[:used, slot] = products
-        self._overlaps[:used] += length * products
-        self._overlaps[slot] = np.einsum("i,i", change, residual) / length
+        steps = self._residual_steps[: self._count]
+        steps[slot], used = (residual - last[0]) / length, len(steps)
+        self._gram[slot, :used] = self._gram[:used, slot] = np.einsum("ij,j", steps, steps[slot])
         gram = self._gram[:used, :used] + _RIDGE * np.eye(used)
-        return self._corrected(image, np.linalg.solve(gram, self._overlaps[:used]))
+        weights = np.linalg.solve(gram, np.einsum("ij,j", steps, residual)).astype(np.float32)
+        mixed, history = np.empty(len(image)), self._image_steps[:used]
 
-    def _remember(
-        self, slot: int, used: int, change: Array, length: float, image: Array, old: Array
-    ) -> Array:
-        """Store a step at unit length, and return its products with all those in use."""
-        steps, products = self._residual_steps, {}
+        def combine(part: slice) -> None:
+            history[slot, part] = (image[part] - last[1][part]) / length
+            np.subtract(image[part], np.einsum("i,ij", weights, history[:, part]), out=mixed[part])
 
-        def work(part: slice) -> None:
-            steps[slot, part] = change[part] / length
-            self._image_steps[slot, part] = (image[part] - old[part]) / length
-            products[part.start or 0] = np.einsum("ij,j", steps[:used, part], steps[slot, part])
-
-        in_pieces(work, len(image), _ENTRY_SIZE)
-        return np.sum([products[start] for start in sorted(products)], axis=0, dtype=float)
-
-    def _corrected(self, image: Array, weights: Array) -> Array:
-        mixed, steps = np.empty(len(image)), self._image_steps[: len(weights)]
-        single = weights.astype(np.float32)
-
-        def work(part: slice) -> None:
-            np.subtract(image[part], np.einsum("i,ij", single, steps[:, part]), out=mixed[part])
-
-        in_pieces(work, len(image), _ENTRY_SIZE)
+        in_pieces(combine, len(image), _ENTRY_SIZE)
         return mixed
+
+    def _sketch(self, vector: Array) -> Array:
+        vector *= self._signs
+        rest = len(vector) % self._width
+        sketch: Array = vector[rest:].reshape(-1, self._width).sum(axis=0)
+        sketch[:rest] += vector[:rest]
+        return sketch
 
 
 def _repels(iteration: Iteration, start: Array) -> bool:

@@ -59,6 +59,11 @@ class AdaptivePlate:
             self.stuck, self._stuck_for[:] = None, 0
         return proposals
 
+    def soften(self, where: Mask) -> bool:
+        """Halve the power of some factors; False if that cannot be done."""
+        power = np.where(where, self._power / 2, self._power)
+        return any_of(where) and power.min() >= _LEAST_POWER and self._raise_to(power)
+
     def log_term(self, posteriors: Sequence[Belief], sites: Sequence[Site]) -> float:
         """What turns the log-partition of the sites into that of the factors."""
         terms = -self.factor.free_energy(self._read(posteriors, sites))
@@ -101,8 +106,7 @@ class AdaptivePlate:
         self._stuck_for = (self._stuck_for + 1) * improper
         if any_of(lasting := self._stuck_for > _PATIENCE):
             self._stuck_for[lasting] = 0
-            power = np.where(lasting, self._power / 2, self._power)
-            self.hopeless = power.min() < _LEAST_POWER or not self._raise_to(power)
+            self.hopeless = not self.soften(lasting)
         return [
             _keep_where(improper, old, new, posterior)
             for old, new, posterior in zip(sites, proposals, posteriors, strict=True)

@@ -124,8 +124,14 @@ class Fusion:
 
     def proposals(self) -> list[Site]:
         """The sites that the adaptive factors want now."""
-        plates = self._by_plate(self.state)
-        return [site for own, beliefs, sites in plates for site in own.propose(beliefs, sites)]
+        beliefs, sites = self.state.beliefs, self.state.sites
+        return [s for own, part in self.parts() for s in own.propose(beliefs[part], sites[part])]
+
+    def parts(self) -> Iterator[tuple[AdaptivePlate, slice]]:
+        """Each adaptive plate, and where its live groups are in the lists of a state."""
+        first = 0
+        for own in self.adaptive:
+            yield own, slice(first, first := first + len(own.live))
 
     def bound(self, state: State) -> float | None:
         """The log-partition in some state, or None where that is undefined."""
@@ -167,7 +173,7 @@ class Fusion:
             }
             solutions = [state.solutions.get(family) or self._solution(family) for family in loose]
             total = sum(solution.log_partition() for solution in solutions)
-            terms = (own.log_term(beliefs, sites) for own, beliefs, sites in self._by_plate(state))
+            terms = (own.log_term(state.beliefs[at], state.sites[at]) for own, at in self.parts())
             state.log_partition = float(total + sum(terms))
         return state.log_partition
 
@@ -176,12 +182,6 @@ class Fusion:
         if family not in self._fused and family not in self._still:
             self._still[family] = self._fusers[family].fuse(self.model, [], []).solve([])
         return self.state.solutions.get(family) or self._still[family]
-
-    def _by_plate(self, state: State) -> Iterator[tuple[AdaptivePlate, list[Belief], list[Site]]]:
-        first = 0
-        for own in self.adaptive:
-            part = slice(first, first := first + len(own.live))
-            yield own, state.beliefs[part], state.sites[part]
 
     def _resume(self, earlier: Fusion, first: list[Site]) -> State | None:
         """Start from an earlier result's sites, wherever it had the same factors."""

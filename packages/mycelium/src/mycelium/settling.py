@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from lenticulum_core import ImproperBeliefError, Site, belief_distance
+from lenticulum_core import Belief, Discrete, ImproperBeliefError, Site, belief_distance
 from lenticulum_core.arrays import Array, all_of, diagonal
 from mycelium.acceleration import accelerate
 from mycelium.charts import Atlas, blend
@@ -12,55 +14,101 @@ from mycelium.convergence import Progress
 from mycelium.fusion import Fusion, State
 
 _SHORTEST_STEP = 2.0**-10
-_LEAST_SHARE = 1 / 16
+_SHARE_BEFORE_POWER, _LEAST_SHARE = 1 / 4, 1 / 16
 _PATIENCE = 8  # sweeps without a smaller step before the updates are damped
 _FIRST_ACCELERATION = 5
-_RUNAWAY = 1e80  # a variance's change by this factor, either way
+# Factors by which a variance may change: in a whole step, under one set of units, and at all.
+_MOST_WIDENING, _MOST_ON_A_CHART, _RUNAWAY = 10.0, 1e4, 1e60
 
 
 def settle(fusion: Fusion, progress: Progress) -> None:
     """Sweep until ``progress`` is satisfied: damped if it circles, accelerated if it is slow."""
     if not fusion.adaptive:
         progress.record(0.0)
-    damping, due, scales = _Damping(fusion.state), _FIRST_ACCELERATION, None
+    sweeps, due = _PlainSweeps(fusion), _FIRST_ACCELERATION
     while progress.running:
-        before = fusion.state
-        taken = _step_towards(fusion, fusion.proposals(), damping.share)
+        sweeps.run_one(progress)
+        stuck = any(plate.stuck for plate in fusion.adaptive)
+        if progress.slow and not stuck and len(progress.steps) >= due:
+            if atlas := Atlas.around(fusion.state.beliefs, fusion.state.sites):
+                accelerate(_SiteIteration(fusion, atlas, sweeps.share), progress)
+            due = 2 * len(progress.steps)
+
+
+class _PlainSweeps:
+    """Each moves the sites by ``share`` of the way to those that the factors propose."""
+
+    def __init__(self, fusion: Fusion) -> None:
+        self.share, self._fusion = 1.0, fusion
+        self._first_variances: list[Array] | None = None
+        self._best, self._anchor, self._path, self._count = np.inf, fusion.state.beliefs, 0.0, 0
+
+    def run_one(self, progress: Progress) -> None:
+        fusion, before = self._fusion, self._fusion.state.beliefs
+        taken = self._step_towards(fusion.proposals())
         if taken is None:
             progress.record(np.inf)
             progress.failure = "no step, however short, leaves the total precision definite"
             return
-        moved = _distance(before, fusion.state)
+        moved = _distance(before, fusion.state.beliefs)
         stuck = next((plate for plate in fusion.adaptive if plate.stuck), None)
         progress.record(moved / taken, left=np.inf if stuck else None)
-        damping.note(fusion.state, moved)
-        scales = scales or _variances(fusion.state)
         if stuck and (stuck.hopeless or not progress.running):
             progress.failure = f"the cavity of {stuck.stuck} stays improper"
-        elif cause := _runaway(fusion, scales):
+        elif cause := self._runaway():
             progress.failure = cause
-        elif progress.slow and not stuck and len(progress.steps) >= due:
-            if atlas := Atlas.around(fusion.state.beliefs, fusion.state.sites):
-                accelerate(_SiteIteration(fusion, atlas, damping.share), progress)
-            due = 2 * len(progress.steps)
+        elif self._circling(moved) and progress.running and not self._soften(before, moved):
+            self.share = max(self.share / 2, _LEAST_SHARE)
 
+    def _step_towards(self, proposals: list[Site]) -> float | None:
+        """Take the share, or less if need be; return what was taken.
 
-class _Damping:
-    """Halves the steps when they stop shrinking and lead nowhere; a steady drift is left alone."""
+        A whole step that throws away most of some precision has overshot into a tail, as Newton's
+        can, from where the next one would go further still.
+        """
+        old, share = self._fusion.state, self.share
+        while share >= _SHORTEST_STEP:
+            triples = zip(proposals, old.sites, old.beliefs, strict=True)
+            sites = proposals if share == 1 else [blend(a, b, share, c) for a, b, c in triples]
+            floor = _floor(self._fusion) if share > _SHORTEST_STEP else None
+            new = _solved(self._fusion, sites, floor)
+            if new and (share < 1 or _within(_variances(new), _variances(old), _MOST_WIDENING)):
+                self._fusion.state = new
+                return share
+            share /= 2
+        return None
 
-    def __init__(self, state: State) -> None:
-        self.share = 1.0
-        self._best, self._anchor, self._path, self._count = np.inf, state, 0.0, 0
-
-    def note(self, state: State, moved: float) -> None:
+    def _circling(self, moved: float) -> bool:
+        """Whether the steps have long stopped shrinking, and lead nowhere."""
         self._path, self._count = self._path + moved, self._count + 1
-        if moved < 0.9 * self._best:
-            self._best = moved
-        elif self._count < _PATIENCE:
-            return
-        elif _distance(self._anchor, state) < self._path / 4 and self.share > _LEAST_SHARE:
-            self.share, self._best = self.share / 2, np.inf
-        self._anchor, self._path, self._count = state, 0.0, 0
+        shrinking, now = moved < 0.9 * self._best, self._fusion.state.beliefs
+        if not shrinking and self._count < _PATIENCE:
+            return False
+        circling = not shrinking and _distance(self._anchor, now) < self._path / 3
+        self._best = np.inf if circling else min(self._best, moved)
+        self._anchor, self._path, self._count = now, 0.0, 0
+        return circling
+
+    def _soften(self, before: list[Belief], moved: float) -> bool:
+        """Once damping has not helped, lower the power of the most restless factors."""
+        fusion, moves = self._fusion, list(map(belief_distance, before, self._fusion.state.beliefs))
+        softened = [
+            plate.soften(np.max(moves[part], axis=0) > moved / 10)
+            for plate, part in fusion.parts()
+            if plate.live and not plate.factor.log_concave and self.share <= _SHARE_BEFORE_POWER
+        ]
+        return any(softened)
+
+    def _runaway(self) -> str | None:
+        now = _variances(self._fusion.state)
+        first = self._first_variances = self._first_variances or now
+        if not _within(now, first, _RUNAWAY):
+            return (
+                "a variance grows without bound, as when a variable lacks the prior that it needs"
+            )
+        if not _within(first, now, _RUNAWAY):
+            return "a variance shrinks without end, as when constraints exclude each other"
+        return None
 
 
 class _SiteIteration:
@@ -68,83 +116,71 @@ class _SiteIteration:
 
     def __init__(self, fusion: Fusion, atlas: Atlas, share: float) -> None:
         self._fusion, self._atlas, self._share = fusion, atlas, share
+        self._units = _variances(fusion.state)
         self._image: Array | None = None
+        self._floor: float | None = None
         self.one_fixed_point = all(plate.factor.log_concave for plate in fusion.adaptive)
 
     def point(self) -> Array:
         return self._atlas.encode(self._fusion.state.sites)
 
     def image(self) -> Array | None:
-        proposals = self._fusion.proposals()
-        if any(plate.stuck for plate in self._fusion.adaptive):
+        fusion, now = self._fusion, _variances(self._fusion.state)
+        if not all(
+            _within(*pair, _MOST_ON_A_CHART) for pair in ((now, self._units), (self._units, now))
+        ):
             return None
-        image = self._atlas.encode(proposals)
-        self._image = (
-            image if self._share == 1 else self._share * image + (1 - self._share) * self.point()
-        )
-        return self._image if all_of(np.isfinite(image)) else None
+        proposals = fusion.proposals()
+        if any(plate.stuck for plate in fusion.adaptive):
+            return None
+        self._image, self._floor = self._atlas.encode(proposals), _floor(fusion)
+        if self._share < 1:
+            self._image += (1 - self._share) * (self.point() - self._image)
+        return self._image
 
     def move(self, point: Array, *, probing: bool = False) -> float | None:
-        before, sites = (
-            self._fusion.state,
-            self._atlas.decode(point, None if probing else self._image),
-        )
-        if not _try(self._fusion, sites, uphill=probing):
+        fusion, before = self._fusion, self._fusion.state.beliefs
+        fusion.state.solutions.clear()  # they are large, and a refused move is always followed up
+        sites = self._atlas.decode(point, None if probing else self._image)
+        if (state := _solved(fusion, sites, None if probing else self._floor)) is None:
             return None
-        return _distance(before, self._fusion.state)
+        fusion.state = state
+        return _distance(before, state.beliefs)
 
-    def save(self) -> State:
-        return self._fusion.state
+    def save(self) -> list[Site]:
+        return self._fusion.state.sites
 
-    def restore(self, saved: State) -> None:
-        self._fusion.state = saved
-
-
-def _step_towards(fusion: Fusion, proposals: list[Site], share: float) -> float | None:
-    """Move the sites by ``share`` of the way, or less if need be; return how far they went."""
-    old = fusion.state
-    while share >= _SHORTEST_STEP:
-        triples = zip(proposals, old.sites, old.beliefs, strict=True)
-        sites = (
-            proposals if share == 1 else [blend(a, b, share, belief) for a, b, belief in triples]
-        )
-        if _try(fusion, sites, uphill=share < 2 * _SHORTEST_STEP):
-            return share
-        share /= 2
-    return None
+    def restore(self, saved: list[Site]) -> None:
+        self._fusion.state = self._fusion.solve(saved)
 
 
-def _try(fusion: Fusion, sites: list[Site], *, uphill: bool) -> bool:
-    """Adopt the sites, unless their product is unbounded or a variational bound would get worse."""
+def _floor(fusion: Fusion) -> float | None:
+    """The log-partition that a variational step must reach: the present one, to rounding."""
+    bound = fusion.bound(fusion.state) if fusion.variational else None
+    return None if bound is None else bound - 1e-11 * (1 + abs(bound))
+
+
+def _solved(fusion: Fusion, sites: list[Site], floor: float | None) -> State | None:
+    """None if the product of the sites is unbounded, or their bound falls short of ``floor``."""
     try:
         state = fusion.solve(sites)
     except ImproperBeliefError:
-        return False
-    if fusion.variational and not uphill:
-        old, new = fusion.bound(fusion.state), fusion.bound(state)
-        if old is not None and new is not None and not new >= old - 1e-11 * (1 + abs(old)):
-            return False
-    fusion.state = state
-    return True
+        return None
+    bound = None if floor is None else fusion.bound(state)
+    return state if floor is None or bound is None or bound >= floor else None
 
 
-def _distance(first: State, second: State) -> float:
-    moves = map(belief_distance, first.beliefs, second.beliefs)
-    return max((float(np.max(move)) for move in moves), default=0.0)
+def _distance(first: Sequence[Belief], second: Sequence[Belief]) -> float:
+    return max((float(np.max(move)) for move in map(belief_distance, first, second)), default=0.0)
 
 
 def _variances(state: State) -> list[Array] | None:
     """Of every continuous belief, once all of them have one."""
-    beliefs = [belief for belief in state.beliefs if belief.space.base_measure != "counting"]
+    beliefs = [belief for belief in state.beliefs if not isinstance(belief.space, Discrete)]
     if not all(all_of(belief.proper()) for belief in beliefs):
         return None
     return [diagonal(belief.moments()[1]) for belief in beliefs]
 
 
-def _runaway(fusion: Fusion, scales: list[Array] | None) -> str | None:
-    for now, first in zip(_variances(fusion.state) or (), scales or (), strict=False):
-        if not all_of(now <= _RUNAWAY * first):
-            return "a variance grows without bound, as when a variable lacks the prior it needs"
-        if not all_of(now * _RUNAWAY >= first):
-            return "a variance shrinks without end, as when constraints exclude each other"
-    return None
+def _within(first: list[Array] | None, second: list[Array] | None, factor: float) -> bool:
+    return all(all_of(a <= factor * b) for a, b in zip(first or (), second or (), strict=False))

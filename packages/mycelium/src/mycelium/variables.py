@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lenticulum_core import Space
-from lenticulum_core.arrays import Integers, Shape
+from lenticulum_core.arrays import Array, Integers, Shape
 
 # The elements of one space are numbered in the order of their declaration. A slice stays a range.
 Ids: TypeAlias = "range | Integers"
@@ -25,6 +25,11 @@ def as_index(ids: Ids) -> slice | Integers:
 def as_array(ids: Ids) -> Integers:
     """``ids`` spelled out."""
     return np.arange(ids.start, ids.stop, ids.step) if isinstance(ids, range) else ids
+
+
+def rows_at(array: Array, ids: Ids) -> Array:
+    """``array[ids]``, as a view if that can be; ``take`` is twice as fast as an index array."""
+    return array[as_index(ids)] if isinstance(ids, range) else array.take(ids, axis=0)
 
 
 class Declaration(NamedTuple):

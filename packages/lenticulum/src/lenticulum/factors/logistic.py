@@ -25,6 +25,9 @@ class Logistic(ScalarFactor):
             spaces[1].require_false_then_true()
         return super().bind(spaces, batch_ndim)
 
+    def guess(self) -> tuple[float, float]:
+        return 0.0, 4.0
+
     def log_likelihood(self, u: Array, label: Integers | None) -> Array:
         signed = np.where(np.asarray(label), 1.0, -1.0) * u
         logs: Array = np.minimum(signed, 0.0) - np.log1p(np.exp(-np.abs(u)))

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from lenticulum.gaussian.budget import default_memory
+from lenticulum.gaussian.pooling import Pool
 from lenticulum.gaussian.problem import Problem
 from lenticulum.gaussian.safeguards import analyse, solve
 from lenticulum.gaussian.solution import GaussianSolution
 from lenticulum.gaussian.unknowns import Unknowns
-from lenticulum_core import GaussianSite, Reads, Site
+from lenticulum_core import GaussianSite, Reads, Real, Site
+from lenticulum_core.arrays import Array
 from mycelium.model import Group, Model
 
 
@@ -31,6 +33,8 @@ class FusedGaussians:
         self._max_memory = default_memory() if max_memory is None else max_memory
         checked = self._checked(sites)
         self._given = list(zip(sites, checked, strict=True))
+        self._pool = Pool(model, groups)
+        groups, checked = self._pool.groups, self._pool.sites(checked, None)
         asking = [g.plate is None or g.plate.factor.reads is not Reads.NOTHING for g in groups]
         fixed = [
             None if ask or not drop_gaps else s for ask, s in zip(asking, checked, strict=True)
@@ -43,15 +47,23 @@ class FusedGaussians:
             [index for index, group in enumerate(groups) if asking[index] and len(group.ids) > 1],
         )
         self._analysis = analyse(problem, [*checked, *self._clamps], self._max_memory)
-        self._last: GaussianSolution | None = None
+        self._adapts = any(asking)
+        self._origin: Array | None = None
 
     def solve(self, sites: Sequence[Site]) -> GaussianSolution:
         """The posterior under these sites. Each solve starts from the mean of the one before."""
-        origin = self._last.point if self._last else None
-        outcome = solve(self._analysis, [*self._checked(sites), *self._clamps], origin)
+        checked, origin, unknowns = (
+            self._checked(sites),
+            self._origin,
+            self._analysis.problem.unknowns,
+        )
+        near = unknowns.of(Real(), origin) if self._pool and origin is not None else None
+        outcome = solve(self._analysis, [*self._pool.sites(checked, near), *self._clamps], origin)
         resolve = partial(_resolve, self._model, self._groups, list(sites), self._max_memory)
-        self._last = GaussianSolution(outcome, resolve)
-        return self._last
+        solution = GaussianSolution(outcome, resolve, self._pool, checked)
+        if self._adapts:
+            self._origin = solution.point
+        return solution
 
     def _checked(self, sites: Sequence[Site]) -> list[GaussianSite]:
         """Kernels trust their arguments, and anyone's factor may have made these."""

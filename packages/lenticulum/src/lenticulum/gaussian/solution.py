@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from lenticulum.gaussian import rank
+from lenticulum.gaussian.pooling import Pool
 from lenticulum.gaussian.safeguards import Outcome
 from lenticulum_core import (
     Belief,
@@ -21,7 +22,7 @@ from lenticulum_core import (
 from lenticulum_core.arrays import Array, Integers, all_of, frozen, join, matvec, outer
 from lenticulum_core.batching import lazy
 from mycelium.model import Group, listing
-from mycelium.variables import Ids, as_index
+from mycelium.variables import Ids, as_index, rows_at
 
 _INDEPENDENT = 1e-9  # the smallest singular value of a flat direction, among unit rows
 
@@ -33,7 +34,14 @@ class GaussianSolution:
     is wanted, if there is one. It is called only when a question needs it.
     """
 
-    def __init__(self, outcome: Outcome, resolve: Callable[[Group | None], GaussianSolution]):
+    def __init__(
+        self,
+        outcome: Outcome,
+        resolve: Callable[[Group | None], GaussianSolution],
+        pool: Pool,
+        sites: Sequence[GaussianSite],
+    ):
+        self._pool, self._sites = pool, sites
         self._factors, self._moments, self._log_partition, self._pinned = outcome
         self._unknowns, self._problem = self._factors.unknowns, self._factors.problem
         self._resolve = resolve
@@ -49,12 +57,12 @@ class GaussianSolution:
         if space in unknowns.dropped and unknowns.dropped[space][index].any():
             return self._complete.marginal(space, ids)
         covs = self._moments.covs[unknowns.spans[space].covs]
-        covs = covs.reshape(-1, space.dimension, space.dimension)[index]
+        covs = rows_at(covs.reshape(-1, space.dimension, space.dimension), ids)
         belief = self._belief(Group((space,), (ids,)), covs)
         return self._as_rows(belief, ids) if len(ids) == 1 and space.dimension > 1 else belief
 
     def group_belief(self, index: int) -> Belief:
-        group, width = self._problem.groups[index], self._problem.widths[index]
+        group, width = self._pool.given[index], self._problem.widths[index]
         if len(group.ids) == 1:
             return self.marginal(group.spaces[0], group.ids[0])
         covs = self._moments.joints[self._problem.joints[index]]
@@ -104,7 +112,10 @@ class GaussianSolution:
                 "data already say, so its density is infinite. Remove it, or give it a variance. "
                 "The marginals are unaffected."
             )
-        return self._log_partition
+        if not self._pool:
+            return self._log_partition
+        mean = self._unknowns.of(Real(), self.point)
+        return self._log_partition + self._pool.log_scale(self._sites, self._factors.sites, mean)
 
     @lazy
     def _complete(self) -> GaussianSolution:
@@ -123,7 +134,8 @@ class GaussianSolution:
         unknowns, moments = self._unknowns, self._moments
         space = group.spaces[0] if len(group.spaces) == 1 else Real(covs.shape[-1])
         observed = not all(
-            all_of(unknowns.sizes_at(*pair)) for pair in zip(*group[:2], strict=True)
+            unknowns.model.populations[own].values is None or all_of(unknowns.sizes_at(own, ids))
+            for own, ids in zip(*group[:2], strict=True)
         )
         means = unknowns.gather(group, self.point if observed else moments.means)
         if moments.fixed is not None:

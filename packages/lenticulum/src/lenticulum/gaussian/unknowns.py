@@ -13,7 +13,7 @@ from lenticulum_core import GaussianSite, Real, Space, TooLargeError
 from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of, diagonal, identity, join
 from lenticulum_core.batching import lazy
 from mycelium.model import Group, Model
-from mycelium.variables import Ids, as_array, as_index
+from mycelium.variables import Ids, as_array, as_index, rows_at
 
 _WIDEST_SPACE = 2**16 - 1
 
@@ -73,7 +73,7 @@ class Unknowns:
     def gather(self, group: Group, pool: Array) -> Array:
         """Each member's coordinates from an array over all of them: (members, width, ...)."""
         pairs = zip(group.spaces, group.ids, strict=True)
-        parts = [self.of(space, pool)[as_index(ids)] for space, ids in pairs]
+        parts = [rows_at(self.of(space, pool), ids) for space, ids in pairs]
         return parts[0] if len(parts) == 1 else join(parts, pool.ndim, axis=1)
 
     def variances(self, covs: Array) -> Array:
