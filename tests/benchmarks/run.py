@@ -17,7 +17,7 @@ from jobs import DATA, JOBS
 
 # dynamax adds 1e-9 to every solve, and pyAgrum and PGMax hold their numbers in float32.
 # The rating peers are timed as their users run them, which stops short of the fixed point.
-AGREEMENT = {"pgmax": 1e-3, "ttt_settled": 1e-5, "ttt": 0.5, "kickscore": 0.5}
+AGREEMENT = {"pgmax": 1e-3, "ttt_settled": 1e-5, "ttt": 0.2, "kickscore": 0.2}
 DEFAULT_AGREEMENT = 1e-6
 # Peers conflict with one another, so these get an environment each. dynamax is fastest on this jax.
 ENVIRONMENTS = {
