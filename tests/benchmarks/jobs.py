@@ -167,6 +167,67 @@ def history(games, seed=0):
     return History(first, second, outcome, np.sort(rng.integers(3650, size=games)).astype(float))
 
 
+class Mixture(NamedTuple):
+    weights: np.ndarray
+    means: np.ndarray
+    covs: np.ndarray
+
+
+def mixture(count, seed=0):
+    """Components scattered about 20 centres."""
+    rng = np.random.default_rng(seed)
+    means = rng.normal(10, 10, (20, 4))[rng.integers(20, size=count)] + rng.normal(size=(count, 4))
+    roots = rng.standard_normal((count, 4, 4))
+    return Mixture(rng.dirichlet(np.ones(count)), means, roots @ roots.transpose(0, 2, 1) / 4 + 0.5 * np.eye(4))
+
+
+class Track(NamedTuple):
+    start: np.ndarray
+    y: np.ndarray
+    truth: np.ndarray
+
+
+STEP, READING = np.kron([[1.0, 1], [0, 1]], np.eye(2)), np.eye(2, 4)
+MANOEUVRES = [q * np.kron([[1 / 3, 1 / 2], [1 / 2, 1]], np.eye(2)) for q in (1e-3, 0.3)]
+STAY, OUTLIERS = np.array([[0.98, 0.02], [0.1, 0.9]]), [1.0, 400.0]
+TURN_NOISE = [1e-3, 1e-3, 1e-3, 1e-4, 1e-4]
+
+
+def turn(state):
+    """One step of (east, north, speed, heading, rate of turn)."""
+    east, north, speed, heading, rate = np.moveaxis(state, -1, 0)
+    moved = east + speed * np.cos(heading), north + speed * np.sin(heading)
+    return np.stack([*moved, 0.99 * speed + 0.03, heading + rate, 0.95 * rate], axis=-1)
+
+
+def turning(steps, seed=0):
+    rng, states = np.random.default_rng(seed), [np.array([0, 0, 3, 0.5, 0])]
+    for noise in rng.normal(0, np.sqrt(TURN_NOISE), (steps - 1, 5)):
+        states.append(turn(states[-1]) + noise)
+    truth = np.array(states)[:, :2]
+    return Track(states[0], truth + rng.standard_normal(truth.shape), truth)
+
+
+def target(steps, outliers, seed=0):
+    """It manoeuvres in spells or, if 10% of its readings are ``outliers``, all the time."""
+    rng, states, regime = np.random.default_rng(seed), [np.array([0.0, 0, 1, 1])], 0
+    for _ in range(steps - 1):
+        regime = 1 if outliers else int(rng.random() < STAY[regime, 1])
+        states.append(STEP @ states[-1] + np.linalg.cholesky(MANOEUVRES[regime]) @ rng.standard_normal(4))
+    noise = np.sqrt(np.take(OUTLIERS, outliers * (rng.random((steps, 1)) < 0.1)))
+    truth = np.array(states)[:, :2]
+    return Track(states[0], truth + noise * rng.standard_normal(truth.shape), truth)
+
+
+def hand_of(angles):
+    first, both = angles[..., 0], angles[..., 0] + angles[..., 1]
+    return np.stack([np.cos(first) + 0.7 * np.cos(both), np.sin(first) + 0.7 * np.sin(both)], -1)
+
+
+def reach(count, seed=0):
+    return hand_of(np.random.default_rng(seed).uniform([-3.1, 0.1], [3.1, 3.0], (count, 2)))
+
+
 JOBS = {
     "smoother, state 1, T=1e6": ("smoother", {"state": 1, "obs": 1, "steps": 1_000_000}),
     "smoother, state 4, T=1e5": ("smoother", {"state": 4, "obs": 2, "steps": 100_000}),
@@ -206,6 +267,11 @@ JOBS = {
         for mode in ("sum", "max")
     },
     "ldpc, n=1e4": ("ldpc", {"length": 10_002}),
+    "mixture, 400 to 20": ("mixture", {"count": 400}),
+    "track, turning": ("turning", {"steps": 10_000}),
+    "track, manoeuvres": ("manoeuvres", {"steps": 10_000, "outliers": False}),
+    "track, outliers": ("outliers", {"steps": 10_000, "outliers": True}),
+    "arm, 1e4 queries": ("reach", {"count": 10_000}),
     "ratings, 300 games": ("settled", {"games": 300}),
     "ratings, football": ("football", {"games": 49_520}),
     "ratings, 1e5 games": ("history", {"games": 100_000}),
@@ -216,7 +282,8 @@ MAKERS = {
     "varied_walk": walk,
     "reading": network,
     "viterbi": hmm,
-    "football": football,
-    "history": history,
+    **{maker.__name__: maker for maker in (football, history, mixture, turning, reach)},
+    "manoeuvres": target,
+    "outliers": target,
     "settled": history,
 }

@@ -13,17 +13,19 @@ from pathlib import Path
 import numpy as np
 
 import convergence
-from jobs import DATA, JOBS
+from jobs import DATA, JOBS, MAKERS
 
 # dynamax adds 1e-9 to every solve, and pyAgrum and PGMax hold their numbers in float32.
 # The rating peers are timed as their users run them, which stops short of the fixed point.
-AGREEMENT = {"pgmax": 1e-3, "ttt_settled": 1e-5, "ttt": 0.2, "kickscore": 0.2}
+AGREEMENT = {"pgmax": 1e-3, "ttt_settled": 1e-5, "ttt": 0.2, "kickscore": 0.2, "stonesoup": 0.1}
 DEFAULT_AGREEMENT = 1e-6
 # Peers conflict with one another, so these get an environment each. dynamax is fastest on this jax.
 ENVIRONMENTS = {
     "dynamax": ["dynamax==1.0.3", "jax==0.4.30"],
     "gtsam": ["gtsam==4.3.0"],
     **{side: ["pyagrum"] for side in ("lazy", "shenoy", "pyagrum")},
+    **{side: ["filterpy"] for side in ("filterpy", "imm", "kalman")},
+    "stonesoup": ["stonesoup"],
     "pgmpy": ["pgmpy==1.1.2"],
     "hmmlearn": ["hmmlearn"],
     "ldpc": ["ldpc"],
@@ -43,6 +45,11 @@ PEERS = {
     "settled": ["ttt_settled"],
     "football": ["ttt", "kickscore"],
     "history": [],
+    "mixture": ["stonesoup"],
+    "turning": ["filterpy"],
+    "manoeuvres": ["imm", "kalman"],
+    "outliers": ["imm", "kalman"],
+    "reach": ["scipy"],
 }
 GAUSSIAN = """
 import lenticulum as ln
@@ -116,7 +123,27 @@ def disagreement(ours, theirs):
     return np.max([np.abs(ours[k] - theirs[k]).max() / np.abs(theirs[k]).max() for k in shared])
 
 
+def score(name, result):
+    """A tracker's error, and the share of true coordinates within its 95% intervals."""
+    kind, options = JOBS[name]
+    errors = result["result0"] - MAKERS[kind](**options).truth.ravel()
+    return np.sqrt(np.mean(errors**2)), np.mean(errors**2 < 1.96**2 * result["result1"])
+
+
+def compare_trackers(name):
+    """Different estimators cannot agree, so ours must be no more than 1% worse than any."""
+    results = {side: measure(side, name) for side in ["lenticulum", *peers_of(name)]}
+    for side, result in results.items():
+        figures = f"{result['seconds']:10.4g}{result['memory']:9.0f}"
+        ratio, (error, covered) = result["seconds"] / results["lenticulum"]["seconds"], score(name, result)
+        print(f"{name:28}{side:13}{figures}{ratio:8.1f}x  error {error:.3f}, {covered:.1%} covered")
+    errors = [score(name, result)[0] for result in results.values()]
+    return errors[0] < 1.01 * min(errors)
+
+
 def compare(name):
+    if name.startswith("track"):
+        return compare_trackers(name)
     ours = measure("lenticulum", name)
     print(f"{name:28}{'lenticulum':13}{ours['seconds']:10.4g}{ours['memory']:9.0f}", flush=True)
     agreed = True

@@ -207,3 +207,37 @@ def test_one_anchor_is_enough_for_games():
     post = ln.infer(g)
     assert_allclose(post[skill].mean, 50, atol=1e-5)
     assert_allclose(post[skill].var[1], 5 / 3, rtol=0.05)  # that of Φ(d/√2)·Φ(−d/√2)
+
+
+def test_samples_are_weighed_by_the_likelihood_itself():
+    cloud = np.random.default_rng(0).exponential(size=3000) - 1
+    g = single(
+        ln.Sign(), ln.StudentT(2, dof=3), ln.Prior(ln.Normal(0, 4)), prior=ln.SampleBelief(cloud)
+    )
+    g.add(ln.Probit(), g["x"], g.variable("label", ln.Discrete(2)))
+    weights = (cloud > 0) * stats.t.pdf(2 - cloud, 3) * stats.norm.pdf(cloud, 0, 2)
+    post = ln.infer(g)
+    assert_allclose(post["x"].mean, np.average(cloud, weights=weights))
+    assert_allclose(post["label"].p, np.average(special.ndtr(cloud), weights=weights))
+    assert_allclose(post.log_evidence, np.log(weights.mean()))
+
+
+def test_labels_are_drawn_with_their_inputs_and_modes_are_refused():
+    g = single(prior=ln.Normal(0, 100))
+    g.add(ln.Probit(), g["x"], g.variable("label", ln.Discrete(2), shape=2))
+    labels = ln.infer(g).sample(0, 20_000)["label"]
+    assert_allclose(
+        np.mean(labels[:, 0] == labels[:, 1]), 0.5 + np.arcsin(100 / 101) / np.pi, atol=0.01
+    )
+    with pytest.raises(ln.NoRuleError, match="cannot find a mode"):
+        ln.most_probable(g)
+    with pytest.raises(ValueError, match="false and then true"):
+        g.add(ln.Probit(), g["x"], g.variable("backwards", ln.Discrete([1, -1])))
+
+
+def test_a_start_that_misleads_is_dropped():
+    old, g = (
+        ln.infer(single(ln.Interval([0, 0], 1e-6), prior=ln.Normal(0, 1))),
+        single(ln.Interval([3, 3.5], [4, 5]), prior=ln.Normal(0, 1)),
+    )
+    assert_allclose(ln.infer(g, start=old)["x"].mean, ln.infer(g)["x"].mean, atol=1e-5)

@@ -4,6 +4,7 @@ from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.categorical import BernoulliBelief, CategoricalBelief
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.beliefs.mixture import MixtureBelief
 from lenticulum_core.beliefs.normal import Gaussian, Normal, uninformative
 from lenticulum_core.beliefs.sample import SampleBelief
 from lenticulum_core.beliefs.trivial import TrivialBelief
@@ -20,6 +21,9 @@ from lenticulum_core.errors import (
     TooLargeError,
 )
 from lenticulum_core.factor import Factor
+from lenticulum_core.mixtures.algebra import mix
+from lenticulum_core.mixtures.choice import Choice
+from lenticulum_core.nonlinear.linearised import LinearisedFactor
 from lenticulum_core.prior import Prior
 from lenticulum_core.products import combine, divide, log_overlap
 from lenticulum_core.reads import Reads
@@ -49,6 +53,7 @@ __all__ = [
     "Belief",
     "BernoulliBelief",
     "CategoricalBelief",
+    "Choice",
     "ConformanceError",
     "ContradictionError",
     "ConvergenceError",
@@ -62,6 +67,8 @@ __all__ = [
     "GaussianSite",
     "ImproperBeliefError",
     "LenticulumError",
+    "LinearisedFactor",
+    "MixtureBelief",
     "NoRuleError",
     "Normal",
     "Prior",
@@ -87,6 +94,7 @@ __all__ = [
     "isproper",
     "log_overlap",
     "marginalize",
+    "mix",
     "project",
     "pushforward",
     "temper",

@@ -121,6 +121,10 @@ class Batched:
         """The elements at ``index`` of the first batch axis. Shared arrays stay shared."""
         return self._map_batch(lambda a: a[index], self.batch_shape) if self.batch_shape else self
 
+    def last(self, index: int) -> Self:
+        """The elements at ``index`` of the last batch axis."""
+        return rearranged(self, lambda at: at[..., index])
+
     def _map_batch(self, change: Callable[[Array], Array], shape: Shape) -> Self:
         return self.with_arrays(
             array if array.ndim == ndim else change(_spread(array, ndim, shape))
@@ -138,6 +142,9 @@ B = TypeVar("B", bound=Batched)
 def stack(items: Sequence[B]) -> B:
     """Unbatched objects of one layout as a single batch."""
     first, changes = items[0], {}
+    if type(first).arrays is not Batched.arrays:  # it has arrays that are not attributes
+        columns = zip(*(item.arrays() for item in items), strict=True)
+        return first.with_arrays(np.array([array for array, _ in column]) for column in columns)
     for name in first.event_ndims:
         if getattr(first, name) is not None:
             values = list(map(attrgetter(name), items))
@@ -149,6 +156,22 @@ def concatenate(items: Sequence[B]) -> B:
     """Batches of one layout, with one batch axis on all their arrays, end to end."""
     columns = zip(*([array for array, _ in item.arrays()] for item in items), strict=True)
     return items[0].with_arrays(np.concatenate(column) for column in columns)
+
+
+def side_by_side(items: Sequence[B]) -> B:
+    """Full batches of one layout, end to end along their last batch axis."""
+    columns = zip(*(item.arrays() for item in items), strict=True)
+    return items[0].with_arrays(
+        np.concatenate([array for array, _ in column], axis=-1 - column[0][1]) for column in columns
+    )
+
+
+def rearranged(item: B, change: Callable[[Any], Any]) -> B:
+    """The batch that ``change`` makes of an array of the elements' positions."""
+    count = math.prod(item.batch_shape)
+    return item.reshape((count,)).take(
+        np.asarray(change(np.arange(count).reshape(item.batch_shape)))
+    )
 
 
 def _spread(array: Array, event_ndim: int, shape: Shape) -> Array:

@@ -8,9 +8,11 @@ from lenticulum_core.arrays import Array, all_of, log_sum_exp
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.categorical import CategoricalBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.dense import batch_last, invert
 from lenticulum_core.errors import NoRuleError
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
+from lenticulum_core.sites.quadratic import Quadratic
 from lenticulum_core.sites.table import TableSite
 
 # A scalar cavity keeps this share of its site. Where the site is all that is known, or dwarfs the
@@ -32,7 +34,16 @@ def cavity_of(posterior: Belief, site: Site, power: Array | float = 1.0) -> Beli
             mean = mean - var * slope
             return posterior.from_moments(mean[..., None], var[..., None, None], posterior.space)
         power = power * (1 - _LEFT_IN)
-    return posterior.without(_raised(site, power))
+    elif len(posterior.batch_shape) == 1 and all_of(posterior.proper()):
+        mean, cov = posterior.moments()
+        precision, _, definite = invert(batch_last(cov, posterior.batch_shape[0]))
+        if all_of(definite):
+            removed = Quadratic(mean, np.zeros(()), *site.derivatives(mean)).times(-power)
+            left = removed.replace(precision=removed.precision + np.moveaxis(precision, -1, 0))
+            return posterior.from_site(
+                GaussianSite.flat(site.dimension).replace(quadratic=left), posterior.space
+            )
+    return posterior.without(site.raised(power))
 
 
 def log_rejoined(posterior: Belief, site: Site, power: Array | float = 1.0) -> Array:
@@ -49,7 +60,7 @@ def log_rejoined(posterior: Belief, site: Site, power: Array | float = 1.0) -> A
             return np.asarray(level + (np.log(kept) - slope**2 * var / kept) / 2)
     cavity = cavity_of(posterior, site, power).site()
     assert isinstance(cavity, GaussianSite)
-    return cavity.multiply(_raised(site, power)).log_integral()
+    return cavity.multiply(site.raised(power)).log_integral()
 
 
 def _scalar_parts(
@@ -60,11 +71,3 @@ def _scalar_parts(
     gradient, precision = site.derivatives(mean)
     var, removed = cov[..., 0, 0], power * (1 - _LEFT_IN)
     return mean[..., 0], var, removed * gradient[..., 0], 1 - removed * var * precision[..., 0, 0]
-
-
-def _raised(site: GaussianSite, power: Array | float) -> GaussianSite:
-    if np.ndim(power) == 0:
-        return site if power == 1 else site.power(float(power))
-    site = site.canonical(site.centre())
-    assert site.quadratic is not None
-    return site.replace(quadratic=site.quadratic.times(power), log_scale=power * site.log_scale)

@@ -68,7 +68,11 @@ class Discrete(Space):
 
     def require_false_then_true(self) -> None:
         """Raise ValueError unless the second of two states can stand for true."""
-        if self.size != 2 or str(self.labels[0]).lower() in ("true", "yes", "on"):
+        first = self.labels[0]
+        falling = (
+            all(isinstance(x, int | float) for x in self.labels[:2]) and first > self.labels[-1]
+        )
+        if self.size != 2 or falling or str(first).lower() in ("true", "yes", "on", "win", "1"):
             raise ValueError(f"this needs two states, false and then true, not {self}")
 
     def __eq__(self, other: object) -> bool:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from lenticulum_core import site_messages, table_messages
-from lenticulum_core.arrays import Array, Seed
+from lenticulum_core.arrays import Array, Seed, join
 from lenticulum_core.batching import Batched, stack
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.trivial import TrivialBelief
@@ -17,6 +17,9 @@ from lenticulum_core.errors import NoRuleError
 from lenticulum_core.reads import Reads
 from lenticulum_core.sites.base import Site
 from lenticulum_core.spaces import Space
+
+if TYPE_CHECKING:
+    from lenticulum_core.mixtures.choice import Choice
 
 
 class Factor(Batched):
@@ -114,6 +117,26 @@ class Factor(Batched):
         :meth:`free_energy` too, and still gives whole sites.
         """
         return None
+
+    def around(self, posteriors: Sequence[Belief]) -> Self:
+        """The factor as it is near some posteriors, for one that reads cavities but needs both."""
+        return self
+
+    def as_choice(self) -> Choice | None:
+        """The factor as a sum of others, if it is one."""
+        return None
+
+    def log_value(self, points: Sequence[Array]) -> Array:
+        """The logarithm of the factor at a value of each channel. An exact relation counts as 1."""
+        if (choice := self.as_choice()) is not None:
+            return choice.log_value(points)
+        sites = self.sites() if self.exact else None
+        if sites is None:
+            raise NoRuleError(f"{self!r} has no exact density")
+        values = ([points[self.channels.index(name)] for name in names] for names in self.groups)
+        return np.asarray(
+            sum(s.log_value(join(own, 1)) for s, own in zip(sites, values, strict=True))
+        )
 
     def view(self, group: int, belief: Belief) -> Belief:
         """The part of a group's belief that the factor reads, and that its site is about."""

@@ -10,14 +10,17 @@ import numpy as np
 from lenticulum_core.arrays import Array
 from lenticulum_core.batching import stack
 from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.mixture import MixtureBelief
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.discrete import Discrete
 from lenticulum_core.factor import Factor
+from lenticulum_core.mixtures.choice import Choice
 from lenticulum_core.products import log_overlap
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
 from lenticulum_core.sites.table import TableSite
 from lenticulum_core.spaces import Real, Space
+from lenticulum_core.verbs import project
 
 
 class Prior(Factor):
@@ -47,8 +50,17 @@ class Prior(Factor):
             return [GaussianSite.flat(self.spaces[0].dimension)]
         if isinstance(space := self.spaces[0], Discrete) and isinstance(self.belief, TrivialBelief):
             return [TableSite(np.ones(space.size), space.shape, logarithmic=False)]
-        site = self.belief.site()
+        discrete = isinstance(self.spaces[0], Discrete) and isinstance(self.belief, MixtureBelief)
+        site = (project(self.belief) if discrete else self.belief).site()
         return None if site is None else [site]
+
+    def as_choice(self) -> Choice | None:
+        mixture = self.belief
+        if isinstance(mixture, MixtureBelief) and isinstance(
+            mixture.components.site(), GaussianSite
+        ):
+            return Choice.of_mixture(mixture, self.spaces, self.name)
+        return None
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
         return self.belief

@@ -13,10 +13,13 @@ from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.categorical import CategoricalBelief
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.beliefs.pointwise import PointwiseBelief
+from lenticulum_core.beliefs.sample import SampleBelief
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import ContradictionError, ImproperBeliefError
 from lenticulum_core.factor import Factor
+from lenticulum_core.products import log_overlap
 from lenticulum_core.reads import Reads
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
@@ -132,7 +135,7 @@ class ScalarFactor(Factor):
     def lift(self, group: int, site: Site) -> Site:
         if not (self._summed(group) and isinstance(site, GaussianSite)):
             return site
-        return site.along(np.array(self.weights))
+        return site.along(np.array([self.weights]))
 
     def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[Site]:
         label = self._label_space()
@@ -145,13 +148,31 @@ class ScalarFactor(Factor):
         terms = self._terms(beliefs, self._group_weights())
         return self._update(terms, beliefs[-1] if label else None)[1]
 
+    def log_value(self, points: Sequence[Array]) -> Array:
+        u = sum((w * x[..., 0] for w, x in zip(self.weights, points, strict=False)), self.offset)
+        return self.log_likelihood(
+            u, points[-1][..., 0].astype(np.intp) if self._label_space() else None
+        )
+
     def free_energy(self, beliefs: Sequence[Belief]) -> Array:
         return -self._log_mass(beliefs, self._group_weights())
 
     def integrate(self, cavities: Sequence[Belief], rng: np.random.Generator) -> Array:
+        for target, cavity in enumerate(cavities[: len(self.weights)]):
+            if _is_points(cavity):
+                return log_overlap(cavity, self.send(target, cavities, rng))
         return self._log_mass(cavities, self.weights)
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
+        if target < len(self.weights) and _is_points(cavities[target]):
+            return _Pointwise(self, target, cavities)
+        if isinstance(self.spaces[target], Discrete) and any(map(_is_points, cavities[:-1])):
+            states = [
+                DiracBelief.at(np.array([code], float), self.spaces[-1])
+                for code in range(self.spaces[-1].size)
+            ]  # type: ignore[attr-defined]
+            logs = [self.integrate([*cavities[:-1], state], rng) for state in states]
+            return CategoricalBelief.proportional(np.stack(logs, axis=-1), self.spaces[-1])  # type: ignore[arg-type]
         terms = self._terms(cavities, self.weights, _AS_GOOD_AS_FLAT)
         space, label = self.spaces[target], cavities[-1] if self._label_space() else None
         others_flat: Any = reduce(
@@ -252,6 +273,33 @@ class ScalarFactor(Factor):
                     term.flat, np.where(tilted.ratio < 1e-6, logs + height, np.inf), logs
                 )
         return logs
+
+
+class _Pointwise(PointwiseBelief):
+    """The exact message to one channel, for a cavity of samples. The others count as Gaussians."""
+
+    event_ndims: ClassVar[Mapping[str, int]] = {"factor": 0, "centre": 0, "spread": 0, "label": 0}
+
+    def __init__(self, factor: ScalarFactor, target: int, cavities: Sequence[Belief]) -> None:
+        terms = factor._terms(cavities, factor.weights)
+        others = [term for index, term in enumerate(terms) if index != target]
+        factor._require_cavity(reduce(np.logical_or, (term.flat for term in others), np.False_))
+        self.factor, self.weight, self.space = factor, terms[target].weight, factor.spaces[target]
+        self.centre, self.spread = (
+            np.asarray(sum(t.weight * t.mean for t in others)),
+            np.asarray(sum(t.weight**2 * t.var for t in others)),
+        )
+        self.label = cavities[-1] if factor._label_space() else None
+
+    def log_density(self, points: Array) -> Array:
+        term = _Term(1.0, self.centre + self.weight * points[..., 0], self.spread * 1.0)
+        return self.factor._tilted([term], self.label)[0].log_mass
+
+
+def _is_points(cavity: Belief) -> bool:
+    return isinstance(cavity, SampleBelief) or isinstance(
+        getattr(cavity, "components", None), DiracBelief
+    )
 
 
 def _flat(array: Any, shape: Shape) -> Any:

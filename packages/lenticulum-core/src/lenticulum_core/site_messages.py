@@ -12,10 +12,12 @@ from lenticulum_core.arrays import Array, Integers, join, log_sum_exp, matvec
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.beliefs.mixture import MixtureBelief
 from lenticulum_core.beliefs.sample import SampleBelief
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.distance import belief_distance
 from lenticulum_core.errors import ConvergenceError, ImproperBeliefError, NoRuleError
+from lenticulum_core.mixtures.messages import Combinations, unwrapped, without_cavity
 from lenticulum_core.reads import Reads
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
@@ -79,6 +81,11 @@ def send(
     factor: Factor, target: int, cavities: Sequence[Belief], rng: np.random.Generator
 ) -> Belief:
     """Multiply the target's site by the other cavities and integrate their channels out."""
+    if _through_mixtures(factor, others := without_cavity(cavities, target)):
+        picks = Combinations(others, factor.spaces, factor.batch_shape)
+        branches = picks.joined(_gaussian_sites(factor, None))
+        return unwrapped(picks.message(branches, picks.columns[target], factor.spaces[target]))
+    cavities = _projected(factor, cavities)
     groups = [_Group(factor, names, cavities) for names in factor.groups]
     try:
         sites, _ = _settled_sites(factor, groups)
@@ -102,6 +109,10 @@ def send(
 
 def integrate(factor: Factor, cavities: Sequence[Belief], rng: np.random.Generator) -> Array:
     """The local log-partition; for a factor that reads posteriors, its variational bound."""
+    if _through_mixtures(factor, cavities):
+        picks = Combinations(cavities, factor.spaces, factor.batch_shape)
+        return picks.log_mass(picks.joined(_gaussian_sites(factor, None)))
+    cavities = _projected(factor, cavities)
     groups = [_Group(factor, names, cavities) for names in factor.groups]
     sites, beliefs = _settled_sites(factor, groups)
     total = -factor.free_energy(beliefs) if beliefs else np.zeros(())
@@ -120,6 +131,21 @@ def integrate(factor: Factor, cavities: Sequence[Belief], rng: np.random.Generat
         else:
             total = total + site.log_integral()
     return total
+
+
+def _through_mixtures(factor: Factor, cavities: Sequence[Belief]) -> bool:
+    linear = factor.reads is Reads.NOTHING and len(factor.groups) == 1
+    return linear and any(isinstance(cavity, MixtureBelief) for cavity in cavities)
+
+
+def _projected(factor: Factor, cavities: Sequence[Belief]) -> list[Belief]:
+    """A factor that reads beliefs sees a mixture as one Gaussian."""
+    return [
+        GaussianBelief.from_moments(*cavity.moments(), cavity.space)
+        if isinstance(cavity, MixtureBelief) and factor.reads is not Reads.NOTHING
+        else cavity
+        for cavity in cavities
+    ]
 
 
 def _gaussian_sites(factor: Factor, beliefs: Sequence[Belief] | None) -> list[GaussianSite]:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenticulum_core.arrays import Array, Integers, Seed, finite_array, join
+from lenticulum_core.arrays import Array, Integers, Seed, finite_array
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.categorical import CategoricalBelief
 from lenticulum_core.beliefs.dirac import as_numbers
 from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.beliefs.mixture import MixtureBelief
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import NoRuleError
@@ -140,11 +141,11 @@ def pushforward(
         raise ValueError(f"a matrix of shape {matrix.shape} cannot act on {belief.space}")
     height = len(matrix)
     space = belief.space if height == size else Real(height)
-    if not isinstance(belief, GaussianBelief):
-        return belief.transform(lambda x: belief.space.pack(x) @ matrix.T).on(space)
-    graph = GaussianSite(join([matrix, -np.eye(height)], 2), np.zeros(height), np.zeros(height))
-    joint = graph.multiply(belief.unscaled_site().place(np.arange(size), size + height))
-    return GaussianBelief.from_site(joint.marginal(size + np.arange(height)), space)
+    if isinstance(belief, GaussianBelief):
+        return GaussianBelief.from_site(belief.unscaled_site().image(matrix), space)
+    if isinstance(belief, MixtureBelief) and isinstance(belief.components, GaussianBelief):
+        return MixtureBelief.from_sites(belief.sites().image(matrix), space)
+    return belief.transform(lambda x: belief.space.pack(x) @ matrix.T).on(space)
 
 
 def _coordinate_count(space: Space) -> int:

@@ -6,7 +6,9 @@ from lenticulum.factors.conditional import Conditional
 from lenticulum.factors.dot import Dot
 from lenticulum.factors.equal import Equal
 from lenticulum.factors.factorised_sum import FactorisedSum
+from lenticulum.factors.function import Function
 from lenticulum.factors.interval import Greater, Interval, Sign
+from lenticulum.factors.learned_relation import LearnedRelation
 from lenticulum.factors.likelihood import Likelihood
 from lenticulum.factors.linear_gaussian import LinearGaussian
 from lenticulum.factors.logic import And, Implies, Not, Or, Parity, Xor
@@ -14,7 +16,9 @@ from lenticulum.factors.logistic import Logistic
 from lenticulum.factors.outcome import Outcome
 from lenticulum.factors.poisson import Poisson
 from lenticulum.factors.probit import Probit
+from lenticulum.factors.relation import Relation
 from lenticulum.factors.student_t import StudentT
+from lenticulum.factors.switch import Switch
 from lenticulum.factors.table import Table
 from lenticulum.formats.files import read, write
 from lenticulum.inference import infer, most_probable
@@ -35,6 +39,8 @@ from lenticulum_core import (
     GaussianSite,
     ImproperBeliefError,
     LenticulumError,
+    LinearisedFactor,
+    MixtureBelief,
     Normal,
     NoRuleError,
     Prior,
@@ -60,6 +66,7 @@ from lenticulum_core import (
     isproper,
     log_overlap,
     marginalize,
+    mix,
     project,
     pushforward,
     temper,
@@ -109,6 +116,7 @@ __all__ = [
     "FactorisedSum",
     "FloodingSchedule",
     "FormatError",
+    "Function",
     "Fused",
     "Fuser",
     "GateSite",
@@ -119,10 +127,13 @@ __all__ = [
     "Implies",
     "ImproperBeliefError",
     "Interval",
+    "LearnedRelation",
     "LenticulumError",
     "Likelihood",
     "LinearGaussian",
+    "LinearisedFactor",
     "Logistic",
+    "MixtureBelief",
     "NoRuleError",
     "Normal",
     "Not",
@@ -135,6 +146,7 @@ __all__ = [
     "Probit",
     "Reads",
     "Real",
+    "Relation",
     "ResidualSchedule",
     "SampleBelief",
     "ScalarFactor",
@@ -146,6 +158,7 @@ __all__ = [
     "Space",
     "StudentT",
     "Sweep",
+    "Switch",
     "Table",
     "TableSite",
     "Tilted",
@@ -169,6 +182,7 @@ __all__ = [
     "isproper",
     "log_overlap",
     "marginalize",
+    "mix",
     "models",
     "most_probable",
     "project",

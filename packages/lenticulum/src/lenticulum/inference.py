@@ -9,6 +9,7 @@ import mycelium
 from lenticulum.fusers import GaussianFuser, TableFuser
 from lenticulum_core.arrays import Seed
 from mycelium import Assignment, FactorGraph, Fuser, Posterior, Schedule, Sweep
+from mycelium.inference import Start
 
 
 def infer(
@@ -19,8 +20,9 @@ def infer(
     tol: float = 1e-6,
     max_sweeps: int | None = None,
     rng: Seed = 0,
-    start: Posterior | None = None,
+    start: Start = None,
     power: float = 1.0,
+    max_components: int | None = None,
     callback: Callable[[Sweep], object] | None = None,
     progress: bool | None = None,
     max_memory: float | None = None,
@@ -36,7 +38,9 @@ def infer(
             iteration that does not converge raises ConvergenceError.
         rng: the seed or generator for messages that are sampled.
         start: an earlier result to resume from, of this graph before it grew or of one built the
-            same way.
+            same way; or a dict of beliefs or values to begin with, by variable.
+        max_components: the most cases of switches and mixtures that are tried one by one, by default
+            1,024, and the most components in a message, by default 32.
         power: the share of each site that expectation propagation takes out at a time.
         callback: called with a Sweep after each one. Raising StopIteration acts as ``max_sweeps``.
         progress: whether to show a line on stderr; by default, on a terminal after two seconds.
@@ -54,6 +58,7 @@ def infer(
         rng=rng,
         start=start,
         power=power,
+        max_components=max_components,
         callback=callback,
         progress=progress,
         fusers=fusers,
@@ -67,12 +72,22 @@ def most_probable(
     exact: bool = False,
     tol: float = 1e-6,
     max_sweeps: int | None = None,
+    start: Start = None,
+    max_components: int | None = None,
     max_memory: float | None = None,
 ) -> Assignment:
     """One jointly best value for all the variables, by max-product. The options are ``infer``'s."""
     fusers = _fusers(max_memory, maximise=True)
     return mycelium.most_probable(
-        graph, schedule=schedule, exact=exact, tol=tol, max_sweeps=max_sweeps, fusers=fusers
+        graph,
+        schedule=schedule,
+        exact=exact,
+        tol=tol,
+        max_sweeps=max_sweeps,
+        start=start,
+        max_components=max_components,
+        fusers=fusers,
+        summing=_fusers(max_memory, maximise=False),
     )
 
 

@@ -35,6 +35,7 @@ class AdaptivePlate:
 
     def __init__(self, model: Model, plate: Plate, power: float) -> None:
         self.plate, self.factor, self._model = plate, plate.factor, model
+        self._whole = plate.factor  # at its present power, before it is taken around any beliefs
         self.groups = groups_of(plate)
         self._data = [_observed_label(model, group) for group in self.groups]
         self.live = [index for index, data in enumerate(self._data) if data is None]
@@ -47,17 +48,25 @@ class AdaptivePlate:
 
     def propose(self, posteriors: Sequence[Belief], sites: Sequence[Site]) -> list[Site]:
         """The sites that the factors want now."""
+        self._refresh(posteriors)
         beliefs = self._read(posteriors, sites)
         try:
             proposals = self._ask(beliefs)
         except ImproperBeliefError as error:
-            improper = self._improper(beliefs)
+            improper = self._improper(beliefs) & (True if error.where is None else error.where)
+            if self.factor.reads is not Reads.CAVITIES:
+                raise
             if not any_of(improper) or not all(all_of(p.proper()) for p in posteriors):
                 raise self._blame(error) from error
             return self._propose_around(improper, posteriors, sites)
         if self.stuck:
             self.stuck, self._stuck_for[:] = None, 0
         return proposals
+
+    def first_sites(self, beliefs: Sequence[Belief]) -> list[Site]:
+        """The sites for beliefs that are only guesses, and have no site to take out."""
+        self._refresh(beliefs)
+        return self._ask(self._with_data(beliefs))
 
     def soften(self, where: Mask) -> bool:
         """Halve the power of some factors; False if that cannot be done."""
@@ -78,13 +87,23 @@ class AdaptivePlate:
         if self.factor.reads is Reads.CAVITIES:
             pairs = zip(posteriors, sites, strict=True)
             posteriors = [cavity_of(posterior, site, self._power) for posterior, site in pairs]
-        live = iter(posteriors)
+        return self._with_data(posteriors)
+
+    def _refresh(self, posteriors: Sequence[Belief]) -> None:
+        self.factor = self._whole.around(posteriors)
+
+    def _with_data(self, beliefs: Sequence[Belief]) -> list[Belief]:
+        live = iter(beliefs)
         return [next(live) if data is None else data for data in self._data]
 
     def _ask(self, beliefs: Sequence[Belief]) -> list[Site]:
         try:
             sites = self.factor.sites(beliefs) or ()
         except (ContradictionError, ValueError) as error:
+            raise self._blame(error) from error
+        except ImproperBeliefError as error:
+            if self.factor.reads is Reads.CAVITIES:
+                raise
             raise self._blame(error) from error
         if len(sites) != len(self.groups):
             raise ValueError(f"{self.factor!r} must give one site for each of its groups")
@@ -114,7 +133,8 @@ class AdaptivePlate:
 
     def _raise_to(self, power: Array) -> bool:
         if (raised := self.plate.factor.raised(power)) is not None:
-            self.factor, self._power = raised, power
+            self._whole, self._power = raised, power
+            self.factor = self.factor.raised(power) or raised
         return raised is not None
 
     def _blame(self, error: Exception) -> Exception:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from lenticulum_core import NoRuleError
-from lenticulum_core.arrays import join
+from lenticulum_core import Space
+from lenticulum_core.arrays import Array
 from lenticulum_core.batching import lazy
 from mycelium.graph import FactorGraph
-from mycelium.model import Model, groups_of
+from mycelium.model import Model
 from mycelium.posterior import ByVariable, Posterior
 from mycelium.variables import Variable, as_index
 
@@ -18,12 +17,20 @@ from mycelium.variables import Variable, as_index
 class Assignment(ByVariable):
     """One jointly most probable value for every variable: ``best[x]`` has numbers or labels."""
 
-    def __init__(self, graph: FactorGraph, model: Model, posterior: Posterior) -> None:
+    def __init__(
+        self,
+        graph: FactorGraph,
+        model: Model,
+        posterior: Posterior,
+        values: Mapping[Space, Array],
+        *,
+        exact: bool,
+    ) -> None:
         super().__init__(graph.identity, graph.handles())
         self._model = model
-        self._values = posterior.answers.mode()
+        self._values = values
         self.method = posterior.method
-        self.exact = posterior.exact
+        self.exact = exact
         self.converged = posterior.converged
         self.sweeps = posterior.sweeps
 
@@ -38,16 +45,7 @@ class Assignment(ByVariable):
 
         An exact linear relation counts as 1.
         """
-        total = 0.0
-        for plate in self._model.plates:
-            sites = plate.factor.sites() if plate.factor.exact else None
-            if sites is None:
-                raise NoRuleError(f"{self._model.describe(plate, 0)} has no exact density")
-            for group, site in zip(groups_of(plate), sites, strict=True):
-                pairs = zip(group.spaces, group.ids, strict=True)
-                points = join([self._values[space][as_index(ids)] for space, ids in pairs], 1)
-                total += float(np.sum(site.log_value(points)))
-        return total
+        return self._model.log_value(self._values)
 
     def __repr__(self) -> str:
         return f"<Assignment by {self.method}: {'exact' if self.exact else 'approximate'}>"

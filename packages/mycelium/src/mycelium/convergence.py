@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 import sys
@@ -54,11 +55,11 @@ class Progress:
     def reset(self) -> None:
         """Forget everything, for another route."""
         self.steps: list[float] = []
-        self.failure: str | None = None
         self.restart()
 
     def restart(self) -> None:
         """Keep the count, but judge only the steps from here on."""
+        self.failure: str | None = None
         self._first, self.distance = len(self.steps), math.inf
 
     @property
@@ -87,6 +88,16 @@ class Progress:
             self.failure = "the beliefs grow without bound"
         self.distance = self._estimate() if left is None else left
         self._report(Sweep(len(self.steps), step, self.distance, time.perf_counter() - self._began))
+
+    def snapshot(self) -> Progress:
+        """A copy that later sweeps leave alone."""
+        other = copy.copy(self)
+        other.steps = self.steps[:]
+        return other
+
+    def adopt(self, other: Progress) -> None:
+        """Take the outcome of a run that was judged apart."""
+        self.steps, self.failure, self.distance = other.steps, other.failure, other.distance
 
     def explain(self) -> str:
         """Why the iteration has not converged."""

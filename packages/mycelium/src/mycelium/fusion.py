@@ -12,13 +12,27 @@ from typing import Protocol
 
 import numpy as np
 
-from lenticulum_core import Belief, ImproperBeliefError, NoRuleError, Reads, Site, Space
+from lenticulum_core import (
+    Belief,
+    DiracBelief,
+    GaussianSite,
+    ImproperBeliefError,
+    LinearisedFactor,
+    NoRuleError,
+    Reads,
+    Site,
+    Space,
+    TrivialBelief,
+)
 from lenticulum_core.arrays import Array, all_of
 from mycelium.adaptive import AdaptivePlate
+from mycelium.labels import with_labels_redrawn
 from mycelium.model import Group, Model, groups_of
 from mycelium.passing import Engine
 from mycelium.posterior import Answers
-from mycelium.variables import Ids
+from mycelium.relinearising import LinearisedPlate
+from mycelium.starting import Guesses, guessed
+from mycelium.variables import Ids, as_index
 from mycelium.wiring import Wiring
 
 
@@ -70,9 +84,9 @@ class Fusion:
         self,
         model: Model,
         fusers: Sequence[Fuser],
-        starts: Sequence[Sequence[Site]],
         power: float = 1.0,
         earlier: Fusion | None = None,
+        guesses: Guesses = (),
     ) -> None:
         self.model, self._fusers = model, fusers
         self._family = {
@@ -85,10 +99,10 @@ class Fusion:
         # For each live group: its plate, its number there, its fuser, and its number there.
         self._places: list[tuple[AdaptivePlate, int, int, int]] = []
         first: list[Site] = []
-        for plate, sites in zip(model.plates, starts, strict=True):
-            own = (
-                None if plate.factor.reads is Reads.NOTHING else AdaptivePlate(model, plate, power)
-            )
+        for plate in model.plates:
+            sites = plate.factor.sites() or ()
+            kind = LinearisedPlate if isinstance(plate.factor, LinearisedFactor) else AdaptivePlate
+            own = None if plate.factor.reads is Reads.NOTHING else kind(model, plate, power)
             self.adaptive += [own] if own else []
             for number, (group, site) in enumerate(zip(groups_of(plate), sites, strict=True)):
                 family = self._family[group.spaces[0]]
@@ -101,7 +115,10 @@ class Fusion:
         self._fused = {
             f: fusers[f].fuse(model, groups[f], self._starts[f]) for f in groups if groups[f]
         }
-        self.variational = all(own.factor.reads is Reads.POSTERIORS for own in self.adaptive)
+        self.variational = all(
+            own.factor.reads is Reads.POSTERIORS and type(own) is AdaptivePlate
+            for own in self.adaptive
+        )
         changing = {family for _, _, family, _ in self._places}
         self._still = {
             family: fused.solve(self._starts[family])
@@ -109,6 +126,8 @@ class Fusion:
             if family not in changing
         }
         self.state = (earlier and self._resume(earlier, first)) or self.solve(first)
+        if guesses and self.adaptive:
+            self.state = self.solve(self._from_guesses(guesses))
 
     def solve(self, sites: list[Site]) -> State:
         """Raises ImproperBeliefError if the product of the sites grows without bound."""
@@ -142,6 +161,14 @@ class Fusion:
     def marginal(self, space: Space, ids: Ids) -> Belief:
         return self._solution(self._family[space]).marginal(space, ids)
 
+    def cavity(self, space: Space, ids: Ids) -> Belief:
+        """:meth:`marginal`, but a point mass where it is observed and trivial where it is flat."""
+        population, belief = self.model.populations[space], self.marginal(space, ids)
+        if population.values is not None and all_of(population.known()[as_index(ids)]):
+            return DiracBelief.at(population.values[as_index(ids)], space)
+        site = None if all_of(belief.proper()) else belief.site()
+        return TrivialBelief() if isinstance(site, GaussianSite) and site.is_flat() else belief
+
     def joint(self, group: Group) -> Belief:
         families = {self._family[space] for space in group.spaces}
         if len(families) > 1:
@@ -150,7 +177,8 @@ class Fusion:
 
     def draw(self, rng: np.random.Generator, count: int) -> Mapping[Space, Array]:
         parts = [self._solution(family).draw(rng, count) for family in self._starts]
-        return {space: values for part in parts for space, values in part.items()}
+        draws = {space: values for part in parts for space, values in part.items()}
+        return with_labels_redrawn(self, draws, rng)
 
     def mode(self) -> Mapping[Space, Array]:
         parts = [self._solution(family).mode() for family in self._starts]
@@ -183,6 +211,14 @@ class Fusion:
             self._still[family] = self._fusers[family].fuse(self.model, [], []).solve([])
         return self.state.solutions.get(family) or self._still[family]
 
+    def _from_guesses(self, guesses: Guesses) -> list[Site]:
+        """The sites that the factors would give if the guesses were their beliefs."""
+        beliefs = []
+        for own, number, family, index in self._places:
+            belief = self.state.solutions[family].group_belief(index)
+            beliefs.append(own.factor.view(number, guessed(guesses, own.groups[number], belief)))
+        return [site for own, part in self.parts() for site in own.first_sites(beliefs[part])]
+
     def _resume(self, earlier: Fusion, first: list[Site]) -> State | None:
         """Start from an earlier result's sites, wherever it had the same factors."""
         old = {
@@ -202,6 +238,8 @@ class Fusion:
 
 def _continued(old: Site, count: int, new: Site, size: int) -> Site:
     """The ``old`` sites of the first ``count`` factors, then the ``new`` ones of the rest."""
+    if getattr(old, "dimension", None) != getattr(new, "dimension", None):
+        return new
     positions = np.arange(size)
     old = old.take(np.minimum(positions, count - 1))
     if size <= count:

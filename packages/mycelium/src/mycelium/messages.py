@@ -31,6 +31,7 @@ from mycelium.passing import MessageVector
 from mycelium.pooled_vector import PooledVector
 from mycelium.pooling import Pools
 from mycelium.posterior import Answers
+from mycelium.table import Growth
 from mycelium.variables import Ids, as_array
 from mycelium.wiring import Wiring
 
@@ -38,9 +39,9 @@ from mycelium.wiring import Wiring
 class Messages:
     """The message from every factor to each of its variables. All start trivial, even on loops."""
 
-    def __init__(self, wiring: Wiring, seed: int, *, tree: bool) -> None:
+    def __init__(self, wiring: Wiring, seed: int, growth: Growth, *, tree: bool) -> None:
         self.wiring = wiring
-        self.pools = Pools(wiring)
+        self.pools = Pools(wiring, growth)
         self.stuck: str | None = None  # a factor whose message had no finite integral last sweep
         self._seed = seed
         # Round a loop of hard constraints, a logarithm can fall for ever.
@@ -123,7 +124,7 @@ class Messages:
         modes: dict[Space, Array] = {}
         for space, population in self.wiring.model.populations.items():
             belief = self.marginal(space, range(population.size))
-            if not isinstance(space, Real) or self.approximate:
+            if not isinstance(space, Real) or self.approximate or belief.site() is None:
                 raise NoRuleError(f"these messages cannot be maximised over {space}")
             modes[space] = space.pack(np.asarray(belief.mean))
         return modes
@@ -190,12 +191,12 @@ class Messages:
         table, leaves = self.pools.table, self.pools.leaf[self.wiring.edges(plate, positions)]
         slots = self.pools.inside(leaves[channel])
         message = message.on(own.factor.spaces[channel])
-        if damping == 0 or message.is_exact or message.approximate:
+        if damping == 0 or message.is_exact or message.site() is None:
             table.put(slots, message)
             return
         for part, (old,) in table.batches(slots):
             new = message.take(part)
-            if not old.approximate:
+            if old.site() is not None or isinstance(old, TrivialBelief):
                 new = combine(temper(new, 1 - damping), temper(old, damping))
             table.put(slots[part], new)
 

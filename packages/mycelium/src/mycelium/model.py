@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from lenticulum_core import Factor, Space
 from lenticulum_core.arrays import Array, Integers, Mask, Shape
-from mycelium.variables import Declaration, Ids
+from mycelium.variables import Declaration, Ids, rows_at
 
 
 class Population(NamedTuple):
@@ -75,6 +75,15 @@ class Model(NamedTuple):
 
     populations: dict[Space, Population]
     plates: list[Plate]
+
+    def log_value(self, values: Mapping[Space, Array]) -> float:
+        """The logarithm of the product of the factors, at a value of every element."""
+        total = 0.0
+        for plate in self.plates:
+            pairs = zip(plate.factor.spaces, plate.ids, strict=True)
+            logs = plate.factor.log_value([rows_at(values[space], ids) for space, ids in pairs])
+            total += float(np.broadcast_to(logs, plate.size).sum())
+        return total
 
     def label(self, space: Space, element: int) -> str:
         """An element's name, for messages."""

@@ -17,9 +17,9 @@ from lenticulum_core import (
     combine,
 )
 from lenticulum_core.arrays import Array, Integers
-from lenticulum_core.products import log_product
+from lenticulum_core.mixtures.algebra import log_mixture_product
 from mycelium.blame import first_failure
-from mycelium.table import BeliefTable
+from mycelium.table import BeliefTable, Growth
 from mycelium.wiring import Wiring
 
 
@@ -31,7 +31,7 @@ class Pools:
     the others and of the data: at a leaf, the cavity. Either costs log k products to refresh.
     """
 
-    def __init__(self, wiring: Wiring) -> None:
+    def __init__(self, wiring: Wiring, growth: Growth) -> None:
         self._wiring = wiring
         nodes = wiring.node[wiring.live]
         self.degree = np.bincount(nodes, minlength=len(wiring.known))
@@ -47,7 +47,7 @@ class Pools:
         turn = np.arange(len(nodes)) - (np.cumsum(self.degree) - self.degree)[nodes[order]]
         self.leaf[wiring.live[order]] += self.degree[nodes[order]] - 1 + turn
 
-        self.table = BeliefTable(2 * self.cells + 2 * len(sizes))
+        self.table = BeliefTable(2 * self.cells + 2 * len(sizes), growth)
         self._marginals = 2 * self.cells + np.arange(2 * len(sizes)).reshape(2, -1)
         self._log_flat = np.zeros(len(sizes))
         self._clamp()
@@ -105,7 +105,7 @@ class Pools:
         return np.bincount(self._node, logs, minlength=len(self.degree)).astype(float)
 
     def _integrals(self, *slots: Integers) -> Array:
-        return self.table.evaluate(lambda *beliefs: log_product(beliefs), *slots)
+        return self.table.evaluate(lambda *beliefs: log_mixture_product(beliefs), *slots)
 
     def _parent(self, cells: Integers) -> Integers:
         parents: Integers = cells - (self._rank[cells] + 1) // 2
@@ -124,7 +124,7 @@ class Pools:
     def _multiply(self, into: Integers, first: Integers, second: Integers, at: Integers) -> None:
         for part, (a, b) in self.table.batches(first, second):
             try:
-                self.table.put(into[part], combine(a, b))
+                product = combine(a, b)
             except (ContradictionError, NoRuleError):
                 position, error = first_failure(
                     lambda some, a=a, b=b: combine(a.take(some), b.take(some)),  # type: ignore[misc]
@@ -133,6 +133,7 @@ class Pools:
                 node = int(self._node[at[part[position]]])
                 name = self._wiring.model.label(*self._wiring.locate(node))
                 raise type(error)(f"at {name}, {error}") from None
+            self.table.put(into[part], product)
 
     def _clamp(self) -> None:
         for space, population in self._wiring.model.populations.items():

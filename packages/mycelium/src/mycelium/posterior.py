@@ -58,7 +58,8 @@ class Posterior(ByVariable):
     """Beliefs about a graph's variables as it stood. Index it with a variable or a name.
 
     ``exact`` says whether the answers are exact up to rounding, ``converged`` whether an iteration
-    came within its tolerance, and ``method`` how they were found.
+    came within its tolerance, and ``method`` how they were found. ``discarded`` is the most
+    weight that any one mixture lost to pruning.
     """
 
     def __init__(
@@ -70,6 +71,7 @@ class Posterior(ByVariable):
         exact: bool,
         converged: bool,
         sweeps: int,
+        discarded: float = 0.0,
     ) -> None:
         super().__init__(graph.identity, graph.handles())
         self.answers = answers
@@ -77,6 +79,7 @@ class Posterior(ByVariable):
         self.exact = exact and converged
         self.converged = converged
         self.sweeps = sweeps
+        self.discarded = discarded
 
     def __getitem__(self, variable: Variable | str) -> Belief:
         handle = self._resolve(variable)

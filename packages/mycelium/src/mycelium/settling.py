@@ -12,6 +12,7 @@ from mycelium.acceleration import accelerate
 from mycelium.charts import Atlas, blend
 from mycelium.convergence import Progress
 from mycelium.fusion import Fusion, State
+from mycelium.relinearising import LinearisedPlate, step_length
 
 _SHORTEST_STEP = 2.0**-10
 _SHARE_BEFORE_POWER, _LEAST_SHARE = 1 / 4, 1 / 16
@@ -21,16 +22,23 @@ _FIRST_ACCELERATION = 5
 _MOST_WIDENING, _MOST_ON_A_CHART, _RUNAWAY = 10.0, 1e4, 1e60
 
 
-def settle(fusion: Fusion, progress: Progress) -> None:
-    """Sweep until ``progress`` is satisfied: damped if it circles, accelerated if it is slow."""
+def settle(fusion: Fusion, progress: Progress, patience: float = np.inf) -> None:
+    """Sweep until ``progress`` is satisfied: damped if it circles, accelerated if it is slow.
+
+    After ``patience`` sweeps, it gives up at the first step that is still large.
+    """
     if not fusion.adaptive:
         progress.record(0.0)
-    sweeps, due = _PlainSweeps(fusion), _FIRST_ACCELERATION
-    while progress.running:
+    linearised = [plate for plate in fusion.adaptive if isinstance(plate, LinearisedPlate)]
+    sweeps, due = _PlainSweeps(fusion), _FIRST_ACCELERATION * (4 if linearised else 1)
+    while progress.running and not (len(progress.steps) >= patience and progress.steps[-1] > 0.3):
         sweeps.run_one(progress)
         stuck = any(plate.stuck for plate in fusion.adaptive)
         if progress.slow and not stuck and len(progress.steps) >= due:
-            if atlas := Atlas.around(fusion.state.beliefs, fusion.state.sites):
+            near = not linearised or progress.steps[-1] < 0.1  # far away, the line search is needed
+            if near and (atlas := Atlas.around(fusion.state.beliefs, fusion.state.sites)):
+                for plate in linearised:
+                    plate.forget()
                 accelerate(_SiteIteration(fusion, atlas, sweeps.share), progress)
             due = 2 * len(progress.steps)
 
@@ -40,11 +48,15 @@ class _PlainSweeps:
 
     def __init__(self, fusion: Fusion) -> None:
         self.share, self._fusion = 1.0, fusion
+        self._linearised = {
+            at.start: own for own, at in fusion.parts() if isinstance(own, LinearisedPlate)
+        }
         self._first_variances: list[Array] | None = None
         self._best, self._anchor, self._path, self._count = np.inf, fusion.state.beliefs, 0.0, 0
 
     def run_one(self, progress: Progress) -> None:
         fusion, before = self._fusion, self._fusion.state.beliefs
+        reach = self._choose_reach()
         taken = self._step_towards(fusion.proposals())
         if taken is None:
             progress.record(np.inf)
@@ -52,13 +64,22 @@ class _PlainSweeps:
             return
         moved = _distance(before, fusion.state.beliefs)
         stuck = next((plate for plate in fusion.adaptive if plate.stuck), None)
-        progress.record(moved / taken, left=np.inf if stuck else None)
+        progress.record(moved / min(taken, reach), left=np.inf if stuck else None)
         if stuck and (stuck.hopeless or not progress.running):
             progress.failure = f"the cavity of {stuck.stuck} stays improper"
         elif cause := self._runaway():
             progress.failure = cause
         elif self._circling(moved) and progress.running and not self._soften(before, moved):
             self.share = max(self.share / 2, _LEAST_SHARE)
+
+    def _choose_reach(self) -> float:
+        """Linearised factors are damped by where they are linearised, and not by blending sites."""
+        state, plates = self._fusion.state, self._linearised
+        lines = [plate.line(state.beliefs[at], state.sites[at]) for at, plate in plates.items()]
+        reach = min(step_length(lines), self.share) if plates else 1.0
+        for plate in plates.values():
+            plate.reach = reach
+        return reach
 
     def _step_towards(self, proposals: list[Site]) -> float | None:
         """Take the share, or less if need be; return what was taken.
@@ -68,11 +89,19 @@ class _PlainSweeps:
         """
         old, share = self._fusion.state, self.share
         while share >= _SHORTEST_STEP:
-            triples = zip(proposals, old.sites, old.beliefs, strict=True)
-            sites = proposals if share == 1 else [blend(a, b, share, c) for a, b, c in triples]
+            sites = [
+                site
+                if share == 1 or at in self._linearised
+                else blend(site, old.sites[at], share, old.beliefs[at])
+                for at, site in enumerate(proposals)
+            ]
             floor = _floor(self._fusion) if share > _SHORTEST_STEP else None
             new = _solved(self._fusion, sites, floor)
-            if new and (share < 1 or _within(_variances(new), _variances(old), _MOST_WIDENING)):
+            if new and (
+                share < 1
+                or self._linearised
+                or _within(_variances(new), _variances(old), _MOST_WIDENING)
+            ):
                 self._fusion.state = new
                 return share
             share /= 2

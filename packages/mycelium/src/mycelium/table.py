@@ -13,11 +13,41 @@ from lenticulum_core import (
     Discrete,
     GaussianBelief,
     GaussianSite,
+    MixtureBelief,
+    NoRuleError,
     Space,
     TrivialBelief,
     project,
 )
 from lenticulum_core.arrays import Integers
+from lenticulum_core.batching import concatenate
+from lenticulum_core.beliefs.mixture import of_one_layout
+
+_CANDIDATES, _NEGLIGIBLE = 8, 1e-14
+
+
+class Growth:
+    """Keeps mixtures within ``limit`` components, and an account of what that has cost."""
+
+    def __init__(self, limit: int, allowed: bool = True) -> None:
+        self._limit, self._allowed = limit, allowed
+        self.reduced, self.discarded = False, 0.0
+
+    def bounded(self, mixture: MixtureBelief) -> MixtureBelief:
+        """Merging is quadratic, so only the heaviest take part in it."""
+        if (
+            mixture.size <= self._limit
+            or (mixture := mixture.heaviest(mixture.size)).size <= self._limit
+        ):
+            return mixture
+        if not (self._allowed and mixture.proper().all()):
+            raise NoRuleError(
+                f"a mixture of {mixture.size} likelihoods cannot be merged. Raise max_components, "
+                "or leave the schedule out."
+            )
+        kept = mixture.heaviest(_CANDIDATES * self._limit, _NEGLIGIBLE)
+        self.reduced, self.discarded = True, max(self.discarded, float(kept.discarded.max()))
+        return kept.reduce(self._limit)
 
 
 class BeliefTable:
@@ -26,7 +56,8 @@ class BeliefTable:
     Beliefs of one layout share a shelf of arrays, so that any slots on it can be read as a batch.
     """
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, growth: Growth) -> None:
+        self._growth = growth
         self._shelves = [_Shelf(TrivialBelief(), size)]
         self._numbers: dict[Hashable, int] = {TrivialBelief().layout: 0}
         self._shelf_of = np.zeros(size, dtype=np.int16)
@@ -44,6 +75,8 @@ class BeliefTable:
 
     def put(self, slots: Integers, belief: Belief) -> None:
         """Store a batch, or one belief in all the slots."""
+        if isinstance(belief, MixtureBelief):
+            belief = self._growth.bounded(belief)
         if belief.layout not in self._numbers:
             self._numbers[belief.layout] = len(self._shelves)
             self._shelves.append(_Shelf(belief, len(self._shelf_of)))
@@ -73,7 +106,7 @@ class BeliefTable:
         return numbers
 
     def gather(self, slots: Integers, space: Space) -> Belief:
-        """Slots as one batch. Where their types differ, it is a Gaussian or a table."""
+        """Slots as one batch. Where their types differ, it is a mixture, Gaussian or table."""
         parts = [(part, belief) for part, (belief,) in self.batches(slots)]
         if len(parts) == 1 and not isinstance(parts[0][1], TrivialBelief):
             return parts[0][1]
@@ -82,6 +115,8 @@ class BeliefTable:
             for part, belief in parts:
                 logs[part] = belief.log_table()
             return CategoricalBelief.proportional(logs, space)
+        if any(isinstance(belief, MixtureBelief) for _, belief in parts):
+            return _as_mixture(parts, space)
         return _as_gaussian(parts, len(slots), space)
 
 
@@ -111,6 +146,19 @@ class _Shelf:
             return self.pattern
         rows = self.rows[slots]
         return self.pattern.with_arrays(array[rows] for array in self.arrays)
+
+
+def _as_mixture(parts: Sequence[tuple[Integers, Belief]], space: Space) -> Belief:
+    """Those with fewer components are padded with copies of weight 0."""
+    flat = GaussianBelief.from_site(GaussianSite.flat(space.dimension), space)
+    mixtures = [
+        MixtureBelief.of((b if b.arrays() else flat).broadcast_to((len(at),))) for at, b in parts
+    ]
+    slots = np.arange(max(mixture.size for mixture in mixtures))
+    components = of_one_layout([m.components[:, slots % m.size] for m in mixtures])
+    logs = [np.where(slots < m.size, m.log_weights[:, slots % m.size], -np.inf) for m in mixtures]
+    whole = MixtureBelief.weighted(concatenate(components), np.concatenate(logs))
+    return whole.take(np.argsort(np.concatenate([at for at, _ in parts])))
 
 
 def _as_gaussian(parts: Sequence[tuple[Integers, Belief]], size: int, space: Space) -> Belief:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum_core.arrays import Array, Integers, Mask, Seed, diagonal, frozen
-from lenticulum_core.batching import Batched
+from lenticulum_core.batching import Batched, rearranged
 from lenticulum_core.errors import NoRuleError
 from lenticulum_core.sites.base import Site
 from lenticulum_core.spaces import Real, Space
@@ -63,8 +62,7 @@ class Belief(Batched):
 
     def __getitem__(self, index: Any) -> Self:
         """Index the batch axes like those of an array."""
-        chosen = np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape)[index]
-        return self.reshape((math.prod(self.batch_shape),)).take(np.asarray(chosen))
+        return rearranged(self, lambda at: at[index])
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self.space}, batch {self.batch_shape}>"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -132,6 +132,10 @@ class GaussianSite(Site):
         """The number of coordinates."""
         return int(self.rows.shape[-1])
 
+    def is_flat(self) -> bool:
+        """Whether every element is a constant."""
+        return self.quadratic is None and all_of(self.variances == np.inf)
+
     def multiply(self, other: GaussianSite) -> GaussianSite:
         first, second = self.quadratic, other.quadratic
         return GaussianSite(
@@ -195,13 +199,52 @@ class GaussianSite(Site):
             quadratic = quadratic.replace(origin=origin)
         return self.replace(rows=self.rows @ selection, quadratic=quadratic)
 
-    def along(self, weights: Array) -> GaussianSite:
-        """x ↦ f(weights · x), for a function of one coordinate."""
+    def along(self, matrix: Array) -> GaussianSite:
+        """z ↦ f(matrix · z), for a matrix (..., dimension, columns) of independent rows."""
         quadratic = self.quadratic
         if quadratic is not None:
-            origin = quadratic.origin * weights / (weights @ weights)
-            quadratic = quadratic.through(weights[None]).replace(origin=origin)
-        return self.replace(rows=self.rows * weights, quadratic=quadratic)
+            origin = matvec(np.linalg.pinv(matrix), quadratic.origin)
+            gradient, precision = (
+                matvec(matrix.mT, quadratic.gradient),
+                matrix.mT @ quadratic.precision @ matrix,
+            )
+            quadratic = Quadratic(origin, quadratic.level, gradient, precision)
+        return self.replace(rows=self.rows @ matrix, quadratic=quadratic)
+
+    def image(self, matrix: Array) -> GaussianSite:
+        """u ↦ ∫ f(z) δ(u − matrix · z) dz."""
+        height, size = matrix.shape[-2:]
+        graph = GaussianSite(join([matrix, -np.eye(height)], 2), np.zeros(height), np.zeros(height))
+        joint = graph.multiply(self.place(np.arange(size), size + height))
+        return joint.marginal(size + np.arange(height))
+
+    def scaled(self, logs: Array) -> GaussianSite:
+        """The function times exp(logs)."""
+        return self.replace(log_scale=self.log_scale + logs)
+
+    def softened(self, variance: float) -> GaussianSite:
+        """The function with this variance, along a unit vector, in place of each exact row's."""
+        if all_of(self.variances):
+            return self
+        lengths = np.maximum((self.rows**2).sum(axis=-1), _NEGLIGIBLE**0.5)
+        return self.replace(
+            variances=np.where(self.variances == 0, variance * lengths, self.variances)
+        )
+
+    def raised(self, power: Array | float) -> GaussianSite:
+        """:meth:`power`, with a positive one for each element of the batch."""
+        if np.ndim(power) == 0:
+            return self if power == 1 else self.power(float(power))
+        each = np.expand_dims(power, -1)
+        shift = ((each - 1) * self._log_normalisers() - np.log(each) / 2 * self._soft()).sum(
+            axis=-1
+        )
+        quadratic = self.quadratic and self.quadratic.times(power)
+        return self.replace(
+            variances=self.variances / each,
+            quadratic=quadratic,
+            log_scale=power * self.log_scale + shift,
+        )
 
     def shift(self, origin: Array) -> GaussianSite:
         """δ ↦ f(origin + δ)."""
@@ -306,3 +349,18 @@ class GaussianSite(Site):
         soft = self._soft()
         logs: Array = -soft * (LOG_TWO_PI + np.log(np.where(soft, self.variances, 1.0))) / 2
         return logs
+
+
+def aligned(sites: Sequence[GaussianSite]) -> list[GaussianSite]:
+    """The same functions in one layout, so that they can be stacked."""
+    height, size = max(site.rows.shape[-2] for site in sites), sites[0].dimension
+    nothing = Quadratic(np.zeros(size), _ZERO, np.zeros(size), np.zeros((size, size)))
+    curved, padded = any(site.quadratic for site in sites), []
+    for site in sites:
+        missing = height - site.rows.shape[-2]
+        absent = GaussianSite(
+            np.zeros((missing, size)), np.zeros(missing), np.full(missing, np.inf)
+        )
+        site = site.multiply(absent) if missing else site
+        padded.append(site.replace(quadratic=nothing) if curved and not site.quadratic else site)
+    return padded

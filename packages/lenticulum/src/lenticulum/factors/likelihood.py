@@ -11,6 +11,11 @@ from numpy.typing import ArrayLike
 from lenticulum_core import ScalarFactor, Tilted
 from lenticulum_core.arrays import Array, Integers, any_of, frozen, real_array, subscript
 
+_ADVICE = (
+    "It must work elementwise, and get its arrays as data, which arrive as floats: "
+    "Likelihood(lambda x, y: ..., y)."
+)
+
 
 class Likelihood(ScalarFactor):
     """exp(log_density(x, *data)), for a function that works elementwise on arrays.
@@ -35,12 +40,12 @@ class Likelihood(ScalarFactor):
             )
 
     def log_likelihood(self, u: Array, label: Integers | None) -> Array:
-        logs = np.asarray(self.log_density(u, *np.moveaxis(self.data, -1, 0)), dtype=float)
+        try:
+            logs = np.asarray(self.log_density(u, *np.moveaxis(self.data, -1, 0)), dtype=float)
+        except (ValueError, IndexError) as error:
+            raise ValueError(f"the log-density failed ({error}). {_ADVICE}") from error
         if logs.shape != u.shape:
-            raise ValueError(
-                f"the log-density gave shape {logs.shape} for x of shape {u.shape}. It must work "
-                "elementwise, and get its arrays as data: Likelihood(lambda x, y: ..., y)."
-            )
+            raise ValueError(f"the log-density gave shape {logs.shape}, not {u.shape}. {_ADVICE}")
         return np.where(missing, 0.0, logs) if any_of(missing := self._missing()) else logs
 
     def landmarks(self) -> Sequence[Array]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lenticulum.factors.channels import inputs_and_output
 from lenticulum_core import Belief, Factor, GaussianSite, Real, Space
 from lenticulum_core.arrays import Array, Shape, any_of, clean_product, finite_array, identity, join
 from lenticulum_core.sites.noise import checked_covariance, checked_variances, mixed
@@ -59,7 +60,7 @@ class LinearGaussian(Factor):
             raise TypeError("give either cov or var; var=0 makes the relation exact")
         mixing, variances = (1.0, _variances(var, "var")) if cov is None else _noise(cov)
         self._given = (_number(offset, "offset"), variances, mixing, *map(_number, maps))
-        self.channels = _channels(len(maps))
+        self.channels = inputs_and_output(len(maps))
         self.batch_shape = ()  # until it is bound; the layout tells batches apart
         self.layout = _layout(type(self), *[type(p) is float or p.shape for p in self._given])  # type: ignore[union-attr,arg-type]
 
@@ -101,11 +102,6 @@ class LinearGaussian(Factor):
 
     def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[GaussianSite] | None:
         return None if self._site is None else [self._site]
-
-
-@cache
-def _channels(inputs: int) -> tuple[str, ...]:
-    return ("x", "y") if inputs == 1 else (*(f"x{i + 1}" for i in range(inputs)), "y")
 
 
 @lru_cache(maxsize=256)

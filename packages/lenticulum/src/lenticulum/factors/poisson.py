@@ -25,9 +25,13 @@ class Poisson(Likelihood):
                 f"counts{subscript(bad)} is {k[bad][0]}; it must be a whole number >= 0"
             )
         # Measured from the peak, the large terms of a large count cancel before they are rounded.
+        span = real_array(exposure, "exposure")
+        silent = np.isnan(k) | ((k == 0) & (span == 0))
+        k = np.where(silent, np.nan, k)
         peak = np.maximum(k, 1.0)
-        height = xlogy(k, peak) - peak - gammaln(k + 1)
-        centre = np.log(peak / positive_array(exposure, "exposure"))
+        stirling = -np.log(2 * np.pi * peak) / 2 - 1 / (12 * peak)
+        height = np.where(k > 1e4, stirling, xlogy(k, peak) - peak - gammaln(k + 1))
+        centre = np.log(peak / positive_array(np.where(silent, 1.0, span), "exposure"))
         super().__init__(_log_density, centre, k, peak, height)
 
     def landmarks(self) -> Sequence[Array]:

@@ -20,6 +20,7 @@ from lenticulum_core.threads import together
 
 _NOTHING = np.zeros(0)
 _MEAN_ACCURACY = 1e-9
+_ITERATED_DRIFT = 2e9  # a variance good to 4e-7 suffices where sites settle to 1e-6
 _LINE = 8  # numbers in a cache line
 
 
@@ -81,7 +82,7 @@ class Factorization:
             np.zeros(unknowns.coordinate_count, dtype=np.uint8),
             np.empty(unknowns.coordinate_count),
             # Rounding adds up along a long chain without any one step being at fault.
-            min(1e6 + 1e4 * count, 1e10),
+            max(min(1e6 + 1e4 * count, 1e10), _ITERATED_DRIFT * self.problem.iterated),
             _MEAN_ACCURACY / EPSILON,
         )
         joints = np.zeros(self.problem.joint_count) if self.problem.joints else None

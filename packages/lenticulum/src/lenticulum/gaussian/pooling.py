@@ -36,7 +36,7 @@ class Pool:
         self._count = model.populations[_SCALAR].size
         met = np.zeros(self._count, dtype=bool)
         for index, ids in self._ids.items():
-            met[ids], self.groups[index] = True, Group((_SCALAR,), (range(0),))
+            met[ids], self.groups[index] = True, groups[index]._replace(ids=(range(0),))
         nodes = np.flatnonzero(met)
         whole = nodes[-1] - nodes[0] == len(nodes) - 1
         self._nodes: Ids = range(nodes[0], nodes[-1] + 1) if whole else nodes

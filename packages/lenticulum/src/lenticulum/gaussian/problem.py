@@ -8,7 +8,7 @@ import numpy as np
 
 from lenticulum.gaussian.kernels.records import BATCH, CHANNEL, Terms
 from lenticulum.gaussian.unknowns import Unknowns
-from lenticulum_core import GaussianSite, TooLargeError
+from lenticulum_core import GaussianSite, Reads, TooLargeError
 from lenticulum_core.arrays import Array, any_of, matvec
 from mycelium.model import Group
 
@@ -26,6 +26,7 @@ class Problem:
     ) -> None:
         self.unknowns = unknowns
         self.groups = list(groups)
+        self.iterated = any(g.plate and g.plate.factor.reads is not Reads.NOTHING for g in groups)
         self.widths = [sum(space.dimension for space in group.spaces) for group in groups]
         self.live_channels = [
             [

@@ -38,8 +38,9 @@ class ChainSolution:
     """The chain's marginals and evidence, or its best path. ``general`` answers all the rest."""
 
     def __init__(
-        self, model: Model, space: Discrete, ids: range, general: Callable[[], JunctionSolution]
+        self, model: Model, space: Discrete, ids: range, groups: Sequence[Group], general: Callable[[], JunctionSolution]
     ) -> None:
+        self._groups = groups
         self._model, self._space, self._ids, self._make_general = model, space, ids, general
 
     def marginal(self, space: Space, ids: Ids) -> Belief:
@@ -58,7 +59,12 @@ class ChainSolution:
         return CategoricalBelief.trusted(values, self._space, logarithmic=False)
 
     def group_belief(self, index: int) -> Belief:
-        return self._general.group_belief(index)
+        group = self._groups[index]
+        return (
+            self._general.joint(group)
+            if group.ids[1:]
+            else self.marginal(group.spaces[0], group.ids[0])
+        )
 
     def joint(self, group: Group) -> Belief:
         return self._general.joint(group)
@@ -159,7 +165,7 @@ def solve_chain(
     sources = _sources(
         model, space, ids, [part for part in parts if part is not links[0]], maximise
     )
-    solution = ChainSolution(model, space, ids, general)
+    solution = ChainSolution(model, space, ids, groups, general)
     return solution if sources is not None and solution.solve(link, sources, maximise) else None
 
 

@@ -123,7 +123,8 @@ class Ratings:
     ) -> None:
         if not len(games.game_sizes):
             raise ValueError("there are no games to rate")
-        self._games, self._arguments = games, (parameters, joint, options)
+        self._games, self._arguments = games, (parameters, joint)
+        self._tol = options.get("tol", 1e-6)
         self.draw_probability = model.draw_probability(games, parameters.draw_probability)
         self._parameters = replace(parameters, draw_probability=self.draw_probability)
         drift = parameters.gamma > 0
@@ -223,17 +224,30 @@ class Ratings:
         return Chances(*(np.array(p) if count is not None else p[0] for p in (win, draw, loss)))
 
     def add(
-        self, first: Any, second: Any, outcome: Any = None, *, time: Any = None, neutral: Any = None
+        self,
+        first: Any,
+        second: Any,
+        outcome: Any = None,
+        *,
+        time: Any = None,
+        neutral: Any = None,
+        **options: Any,
     ) -> Ratings:
-        """The ratings with more games, later or earlier: as if all had been given at once."""
-        return self._with(two_sided(first, second, outcome, time, neutral))
+        """The ratings with more games, later or earlier: as if all had been given at once.
 
-    def add_ranked(self, games: Any, ranks: Any = None, *, time: Any = None) -> Ratings:
+        ``options`` go to ``infer``. Of the earlier ones, only ``tol`` carries over.
+        """
+        return self._with(two_sided(first, second, outcome, time, neutral), options)
+
+    def add_ranked(
+        self, games: Any, ranks: Any = None, *, time: Any = None, **options: Any
+    ) -> Ratings:
         """The same, for games as :func:`rate_ranked` takes them."""
-        return self._with(ranked(games, ranks, time))
+        return self._with(ranked(games, ranks, time), options)
 
-    def _with(self, more: Games) -> Ratings:
-        return Ratings(self._games.followed_by(more), *self._arguments, self.posterior)
+    def _with(self, more: Games, options: Mapping[str, Any]) -> Ratings:
+        options = {"tol": self._tol, **options}
+        return Ratings(self._games.followed_by(more), *self._arguments, options, self.posterior)
 
     def _number(self, player: Hashable) -> int:
         if player not in self._numbers:

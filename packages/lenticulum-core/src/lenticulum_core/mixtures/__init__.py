@@ -1,0 +1,1 @@
+"""Operations on mixtures, and factors that are a choice between others."""

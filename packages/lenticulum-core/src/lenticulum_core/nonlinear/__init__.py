@@ -1,0 +1,1 @@
+"""Factors that are linear only locally."""

@@ -1,0 +1,117 @@
+"""Rewriting factors that are a choice, given what is known or assumed about them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lenticulum_core import Choice, ContradictionError, Factor, GaussianSite, TableSite
+from lenticulum_core.arrays import Array, Integers, all_of, any_of, join, log_sum_exp
+from lenticulum_core.mixtures.messages import columns_of
+from lenticulum_core.site_factor import SiteFactor
+from mycelium.model import Model, Plate
+from mycelium.variables import as_array, rows_at
+
+
+def given_data(model: Model) -> Model:
+    """The same model, in which no choice has an observed switch, nor a linear one any data.
+
+    What is left of one whose continuous channels are all observed is a table on its switch.
+    """
+    plates: list[Plate] = []
+    for plate in model.plates:
+        choice = plate.factor.as_choice()
+        plates += (
+            [plate] if choice is None else _split(model, plate._replace(factor=choice), choice)
+        )
+    return model._replace(plates=plates)
+
+
+def chosen(plate: Plate, choice: Choice, codes: Integers) -> list[Plate]:
+    """The plates that remain when each factor takes the option with its code."""
+    rest = plate._replace(ids=plate.ids[choice.labelled :])
+    return [
+        part_of(rest._replace(factor=choice.options[k]), np.flatnonzero(codes == k))
+        for k in np.unique(codes)
+    ]
+
+
+def part_of(plate: Plate, positions: Integers) -> Plate:
+    """Some of a plate's factors, in order."""
+    if len(positions) == plate.size:
+        return plate
+    calls = plate.calls if isinstance(plate.calls, int) else plate.calls[positions]
+    ids = tuple(as_array(own)[positions] for own in plate.ids)
+    return Plate(plate.factor.take(positions), ids, (len(positions),), calls)
+
+
+def data_of(model: Model, plate: Plate) -> list[Array]:
+    """For each channel, (factors, coordinates), with NaN where there are none."""
+    pools = [(model.populations[space].values, space) for space in plate.factor.spaces]
+    return [
+        np.full((plate.size, space.dimension), np.nan) if values is None else rows_at(values, ids)
+        for (values, space), ids in zip(pools, plate.ids, strict=True)
+    ]
+
+
+def _split(model: Model, plate: Plate, choice: Choice) -> Iterator[Plate]:
+    known = np.array([~np.isnan(values).any(axis=1) for values in data_of(model, plate)])
+    if choice.branches() is None:
+        known[choice.labelled :] = False
+    patterns = np.ravel_multi_index(tuple(known.astype(int)), (2,) * len(known))
+    for first in np.unique(patterns, return_index=True)[1]:
+        part, mask = part_of(plate, np.flatnonzero(patterns == patterns[first])), known[:, first]
+        assert isinstance(part.factor, Choice)
+        data = data_of(model, part)
+        if choice.labelled and mask[0]:
+            yield from chosen(part, part.factor, data[0][:, 0].astype(int))
+        elif all_of(mask[choice.labelled :]):
+            yield from _tabulated(model, part, part.factor, join(data[choice.labelled :], 1))
+        else:
+            yield _substituted(part, part.factor, data, mask.tolist()) if any_of(mask) else part
+
+
+def _substituted(plate: Plate, choice: Choice, data: list[Array], known: list[bool]) -> Plate:
+    skip = int(choice.labelled)
+    columns = np.concatenate(
+        [own for own, k in zip(columns_of(choice.spaces[skip:]), known[skip:], strict=True) if k]
+    )
+    values = join([own for own, k in zip(data, known, strict=True) if k], 1)
+    left = [channel for channel, k in enumerate(known) if not k]
+    spaces = tuple(choice.spaces[channel] for channel in left)
+    options = [
+        SiteFactor(site.fix(columns, values), spaces[skip:], choice.name)
+        for site in choice.branches() or ()
+    ]
+    factor = Choice(
+        options, tuple(choice.channels[c] for c in left), labelled=choice.labelled
+    ).replace(spaces=spaces)
+    return plate._replace(factor=factor, ids=tuple(plate.ids[channel] for channel in left))
+
+
+def _tabulated(model: Model, plate: Plate, choice: Choice, points: Array) -> Iterator[Plate]:
+    """An exact row that the data satisfy has infinite density, and beats any branch without one."""
+    branches = choice.branches() or ()
+    logs = np.stack([site.log_value(points) for site in branches], axis=-1)
+    orders = np.stack(
+        np.broadcast_arrays(*((site.variances == 0).sum(axis=-1) for site in branches)), axis=-1
+    )
+    orders = np.where(logs > -np.inf, orders, -1)
+    highest = orders.max(axis=-1)
+    if any_of(highest < 0):
+        raise ContradictionError(
+            f"the data break every case of {model.describe(plate, int(highest.argmin()))}. Correct them, or allow for noise."
+        )
+    logs = np.where(orders == highest[:, None], logs, -np.inf)
+    if choice.labelled:
+        factor: Factor = SiteFactor(
+            TableSite(logs, (choice.count,), logarithmic=True), choice.spaces[:1], choice.name
+        )
+    else:
+        constant = GaussianSite.flat(choice.spaces[0].dimension).scaled(log_sum_exp(logs))
+        factor = SiteFactor(constant, choice.spaces[:1], choice.name)
+    yield plate._replace(factor=factor, ids=plate.ids[:1])
+    if len(infinite := np.flatnonzero(highest > 0)):  # kept so that the evidence is refused
+        part = part_of(plate, infinite)
+        yield from chosen(part, choice.take(infinite), orders[infinite].argmax(axis=-1))
