@@ -5,6 +5,7 @@ RUN := $(UV) run --locked
 ALONE := $(UV) run --quiet --isolated --no-project
 wheel = --with build/wheels/$(1)-*.whl
 SOURCE := packages/lenticulum/src/lenticulum
+DOWNSTREAM := docs/examples/implicit-factors
 READY := $(UV) .tools/kernels.stamp
 
 .PHONY: test demo bench layers lint format
@@ -20,12 +21,15 @@ bench: $(READY)
 		$(RUN) python tests/benchmarks/run.py $(ARGS)
 
 # Each layer, built as a wheel, must import with only the layers below it installed.
+# So must an outside package of factors, which then joins a graph.
 layers: $(UV)
 	rm -rf build/wheels && $(UV) build --quiet --all-packages --wheel --out-dir build/wheels
 	$(ALONE) $(call wheel,lenticulum_core) python -c "import lenticulum_core"
 	$(ALONE) $(call wheel,lenticulum_core) $(call wheel,lenticulum_mycelium) python -c "import mycelium"
 	$(ALONE) $(call wheel,lenticulum_core) $(call wheel,lenticulum_mycelium) $(call wheel,lenticulum) \
 		python -c "import lenticulum"
+	$(ALONE) $(call wheel,lenticulum_core) --with ./$(DOWNSTREAM) python $(DOWNSTREAM)/check.py
+	PYTHONPATH=$(DOWNSTREAM)/src $(RUN) python $(DOWNSTREAM)/in_a_graph.py
 
 lint: $(UV)
 	$(RUN) ruff check .

@@ -178,7 +178,9 @@ def mixture(count, seed=0):
     rng = np.random.default_rng(seed)
     means = rng.normal(10, 10, (20, 4))[rng.integers(20, size=count)] + rng.normal(size=(count, 4))
     roots = rng.standard_normal((count, 4, 4))
-    return Mixture(rng.dirichlet(np.ones(count)), means, roots @ roots.transpose(0, 2, 1) / 4 + 0.5 * np.eye(4))
+    return Mixture(
+        rng.dirichlet(np.ones(count)), means, roots @ roots.transpose(0, 2, 1) / 4 + 0.5 * np.eye(4)
+    )
 
 
 class Track(NamedTuple):
@@ -190,6 +192,7 @@ class Track(NamedTuple):
 STEP, READING = np.kron([[1.0, 1], [0, 1]], np.eye(2)), np.eye(2, 4)
 MANOEUVRES = [q * np.kron([[1 / 3, 1 / 2], [1 / 2, 1]], np.eye(2)) for q in (1e-3, 0.3)]
 STAY, OUTLIERS = np.array([[0.98, 0.02], [0.1, 0.9]]), [1.0, 400.0]
+SWING_NOISE = [1e-4, 1e-4, 0.04, 0.04]
 TURN_NOISE = [1e-3, 1e-3, 1e-3, 1e-4, 1e-4]
 
 
@@ -208,12 +211,28 @@ def turning(steps, seed=0):
     return Track(states[0], truth + rng.standard_normal(truth.shape), truth)
 
 
+def swing(state):
+    """One step of a damped pendulum in each of two directions: their angles, then their speeds."""
+    angles, speeds = state[..., :2], state[..., 2:]
+    return np.concatenate([angles + 0.05 * speeds, 0.97 * speeds - 0.4 * np.sin(angles)], axis=-1)
+
+
+def swinging(steps, seed=0):
+    rng, states = np.random.default_rng(seed), [np.array([1.0, -1, 0, 0])]
+    for noise in rng.normal(0, np.sqrt(SWING_NOISE), (steps - 1, 4)):
+        states.append(swing(states[-1]) + noise)
+    truth = np.array(states)[:, :2]
+    return Track(states[0], truth + 0.3 * rng.standard_normal(truth.shape), truth)
+
+
 def target(steps, outliers, seed=0):
     """It manoeuvres in spells or, if 10% of its readings are ``outliers``, all the time."""
     rng, states, regime = np.random.default_rng(seed), [np.array([0.0, 0, 1, 1])], 0
     for _ in range(steps - 1):
         regime = 1 if outliers else int(rng.random() < STAY[regime, 1])
-        states.append(STEP @ states[-1] + np.linalg.cholesky(MANOEUVRES[regime]) @ rng.standard_normal(4))
+        states.append(
+            STEP @ states[-1] + np.linalg.cholesky(MANOEUVRES[regime]) @ rng.standard_normal(4)
+        )
     noise = np.sqrt(np.take(OUTLIERS, outliers * (rng.random((steps, 1)) < 0.1)))
     truth = np.array(states)[:, :2]
     return Track(states[0], truth + noise * rng.standard_normal(truth.shape), truth)
@@ -268,6 +287,7 @@ JOBS = {
     },
     "ldpc, n=1e4": ("ldpc", {"length": 10_002}),
     "mixture, 400 to 20": ("mixture", {"count": 400}),
+    "track, swinging": ("swinging", {"steps": 10_000}),
     "track, turning": ("turning", {"steps": 10_000}),
     "track, manoeuvres": ("manoeuvres", {"steps": 10_000, "outliers": False}),
     "track, outliers": ("outliers", {"steps": 10_000, "outliers": True}),
@@ -282,7 +302,7 @@ MAKERS = {
     "varied_walk": walk,
     "reading": network,
     "viterbi": hmm,
-    **{maker.__name__: maker for maker in (football, history, mixture, turning, reach)},
+    **{maker.__name__: maker for maker in (football, history, mixture, swinging, turning, reach)},
     "manoeuvres": target,
     "outliers": target,
     "settled": history,

@@ -46,6 +46,7 @@ PEERS = {
     "football": ["ttt", "kickscore"],
     "history": [],
     "mixture": ["stonesoup"],
+    "swinging": ["filterpy"],
     "turning": ["filterpy"],
     "manoeuvres": ["imm", "kalman"],
     "outliers": ["imm", "kalman"],
@@ -135,7 +136,10 @@ def compare_trackers(name):
     results = {side: measure(side, name) for side in ["lenticulum", *peers_of(name)]}
     for side, result in results.items():
         figures = f"{result['seconds']:10.4g}{result['memory']:9.0f}"
-        ratio, (error, covered) = result["seconds"] / results["lenticulum"]["seconds"], score(name, result)
+        ratio, (error, covered) = (
+            result["seconds"] / results["lenticulum"]["seconds"],
+            score(name, result),
+        )
         print(f"{name:28}{side:13}{figures}{ratio:8.1f}x  error {error:.3f}, {covered:.1%} covered")
     errors = [score(name, result)[0] for result in results.values()]
     return errors[0] < 1.01 * min(errors)

@@ -9,7 +9,18 @@ from math import cos, sin
 
 import numpy as np
 
-from jobs import MANOEUVRES, OUTLIERS, READING, STAY, STEP, TURN_NOISE, hand_of, turn
+from jobs import (
+    MANOEUVRES,
+    OUTLIERS,
+    READING,
+    STAY,
+    STEP,
+    SWING_NOISE,
+    TURN_NOISE,
+    hand_of,
+    swing,
+    turn,
+)
 
 
 def lenticulum_mixture(job):
@@ -31,7 +42,9 @@ def stonesoup_mixture(job):
 
     def run():
         start = time.perf_counter()
-        states = [WeightedGaussianState(m[:, None], c, weight=w) for w, m, c in zip(*job, strict=True)]
+        states = [
+            WeightedGaussianState(m[:, None], c, weight=w) for w, m, c in zip(*job, strict=True)
+        ]
         run.extra_seconds = start - time.perf_counter()
         kept = reducer.reduce(states)
         return [np.average([s.mean.ravel() for s in kept], 0, [float(s.weight) for s in kept])]
@@ -63,7 +76,17 @@ def track(job, motion, reading):
 def lenticulum_turning(job):
     import lenticulum as ln
 
-    return lambda: track(job, ln.Function(turn, var=TURN_NOISE), ln.LinearGaussian(np.eye(2, 5), var=1))
+    return lambda: track(
+        job, ln.Function(turn, var=TURN_NOISE), ln.LinearGaussian(np.eye(2, 5), var=1)
+    )
+
+
+def lenticulum_swinging(job):
+    import lenticulum as ln
+
+    return lambda: track(
+        job, ln.Function(swing, var=SWING_NOISE), ln.LinearGaussian(READING, var=0.09)
+    )
 
 
 def lenticulum_manoeuvres(job):
@@ -86,19 +109,40 @@ def lenticulum_outliers(job):
     return run
 
 
-def filterpy_turning(job):
+def unscented(job, step, noise, var):
+    """For one point at a time, ``step`` is quicker with scalars than with arrays."""
     from filterpy.kalman import MerweScaledSigmaPoints, UnscentedKalmanFilter
 
-    def step(x, dt):  # for one point, scalars are quicker than arrays
-        return np.array([x[0] + x[2] * cos(x[3]), x[1] + x[2] * sin(x[3]), 0.99 * x[2] + 0.03, x[3] + x[4], 0.95 * x[4]])
-
     def run():
-        ukf = UnscentedKalmanFilter(5, 2, 1.0, lambda x: x[:2], step, MerweScaledSigmaPoints(5, 1.0, 2.0, 0.0))
-        ukf.x, ukf.Q = job.start.copy(), np.diag(TURN_NOISE)
+        points = MerweScaledSigmaPoints(len(noise), 1.0, 2.0, 0.0)
+        ukf = UnscentedKalmanFilter(
+            len(noise), 2, 1.0, lambda x: x[:2], lambda x, dt: np.array(step(*x)), points
+        )
+        ukf.x, ukf.Q, ukf.R = job.start.copy(), np.diag(noise), var * np.eye(2)
         means, covs, _ = ukf.rts_smoother(*ukf.batch_filter(job.y))
         return means[:, :2], covs[:, [0, 1], [0, 1]]
 
     return run
+
+
+def filterpy_turning(job):
+    def step(x, y, v, heading, rate):
+        return (
+            x + v * cos(heading),
+            y + v * sin(heading),
+            0.99 * v + 0.03,
+            heading + rate,
+            0.95 * rate,
+        )
+
+    return unscented(job, step, TURN_NOISE, 1)
+
+
+def filterpy_swinging(job):
+    def step(a, b, u, v):
+        return a + 0.05 * u, b + 0.05 * v, 0.97 * u - 0.4 * sin(a), 0.97 * v - 0.4 * sin(b)
+
+    return unscented(job, step, SWING_NOISE, 0.09)
 
 
 def kalman(job, cov, var):
@@ -124,14 +168,21 @@ def filtered(make, job):
 def imm_manoeuvres(job):
     from filterpy.kalman import IMMEstimator
 
-    return filtered(lambda: IMMEstimator([kalman(job, q, 1) for q in MANOEUVRES], [0.5, 0.5], STAY), job)
+    return filtered(
+        lambda: IMMEstimator([kalman(job, q, 1) for q in MANOEUVRES], [0.5, 0.5], STAY), job
+    )
 
 
 def imm_outliers(job):
     from filterpy.kalman import IMMEstimator
 
     chances = np.array([[0.9, 0.1]] * 2)
-    return filtered(lambda: IMMEstimator([kalman(job, MANOEUVRES[1], r) for r in OUTLIERS], chances[0], chances), job)
+    return filtered(
+        lambda: IMMEstimator(
+            [kalman(job, MANOEUVRES[1], r) for r in OUTLIERS], chances[0], chances
+        ),
+        job,
+    )
 
 
 def smoothed(job, cov, var):
@@ -161,7 +212,9 @@ def lenticulum_reach(job):
     import lenticulum as ln
 
     def run():
-        arm = ln.Relation(lambda q, hand: hand_of(q) - hand, {"q": ln.Real(2), "hand": ln.Real(2)}, var=0)
+        arm = ln.Relation(
+            lambda q, hand: hand_of(q) - hand, {"q": ln.Real(2), "hand": ln.Real(2)}, var=0
+        )
         angles = arm.message("q", hand=ln.DiracBelief(job)).components.mean
         assert angles.shape == (len(job), 2, 2)
         return [np.sort(angles[:SAMPLED_QUERIES, :, 1])]
@@ -178,7 +231,10 @@ def scipy_reach(job):
     def run():
         start, elbows = time.perf_counter(), []
         for hand in job[:SAMPLED_QUERIES]:
-            fits = [least_squares(lambda q, h=hand: hand_of(q) - h, np.pi * q, method="lm") for q in start_pattern(32, 2)]
+            fits = [
+                least_squares(lambda q, h=hand: hand_of(q) - h, np.pi * q, method="lm")
+                for q in start_pattern(32, 2)
+            ]
             found = [(fit.x[1] + np.pi) % (2 * np.pi) - np.pi for fit in fits if fit.cost < 1e-16]
             elbows.append([min(found), max(found)])
         run.extra_seconds = (time.perf_counter() - start) * (len(job) / SAMPLED_QUERIES - 1)

@@ -14,7 +14,15 @@ import rating_sides
 import tracking_sides
 from jobs import JOBS, MAKERS
 
-TINY = {"steps": 100, "side": 6, "series": 2, "name": "asia", "length": 60, "games": 40, "count": 30}
+TINY = {
+    "steps": 100,
+    "side": 6,
+    "series": 2,
+    "name": "asia",
+    "length": 60,
+    "games": 40,
+    "count": 30,
+}
 SECONDS, MOST_RUNS = 2.0, 300
 LONG = 12.0  # a run of this many seconds is its own warm-up
 
@@ -26,7 +34,9 @@ def megabytes(field):
 
 def main(side, name, output):
     kind, options = JOBS[name]
-    prepare = (vars(gaussian_sides) | vars(discrete_sides) | vars(rating_sides) | vars(tracking_sides))[f"{side}_{kind}"]
+    prepare = (
+        vars(gaussian_sides) | vars(discrete_sides) | vars(rating_sides) | vars(tracking_sides)
+    )[f"{side}_{kind}"]
     prepare(MAKERS[kind](**{key: TINY.get(key, value) for key, value in options.items()}))()
     job = MAKERS[kind](**options)
 

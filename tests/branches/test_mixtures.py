@@ -131,7 +131,7 @@ def test_pruning_reports_its_loss_and_points_merge():
     )
     reduced = belief.reduce(2, prune=0.01)
     assert_allclose(reduced.discarded, 0.001)
-    assert_allclose(reduced.components.mean, [0.05, 9.05], atol=1e-3)
+    assert_allclose(np.sort(reduced.components.mean), [0.05, 9.05], atol=1e-3)
 
 
 @pytest.mark.parametrize(

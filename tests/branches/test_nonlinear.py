@@ -1,9 +1,14 @@
+import re
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import lenticulum as ln
+from support.shared import DATA, needs_data
 
 METHODS = ["linearised", "unscented", "gauss-hermite"]
 PLANE = {"x": ln.Real(), "y": ln.Real()}
@@ -280,3 +285,10 @@ def test_a_learned_arm_recovers_both_elbows():
 def test_bad_input(make, words):
     with pytest.raises((TypeError, ValueError), match=words):
         make()
+
+
+@needs_data
+def test_the_real_drive_is_bridged(tmp_path, capsys):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "docs/examples/drive.py"))
+    example["main"](DATA / "series/car_gps_imu_2014-03-26.csv.gz", tmp_path / "drive.png")
+    assert float(re.search(r"missed by (\S+) m", capsys.readouterr().out)[1]) < 10

@@ -156,9 +156,9 @@ def test_past_the_limit_the_answer_is_close_and_says_that_it_is_not_exact(kind, 
     weights, post = special.softmax(logs), ln.infer(chain(Y, kind), max_components=3, **route)
     std = np.sqrt(weights @ (variances + means**2) - (weights @ means) ** 2)
     assert (post.converged, post.exact) == (True, False)
-    assert np.abs((post["x"].mean - weights @ means) / std).max() < 0.25
+    assert np.abs((post["x"].mean - weights @ means) / std).max() < 0.1
     assert_allclose(post["x"].std, std, rtol=0.15)
-    assert_allclose(post["s"].p, weights @ paths, atol=0.25 if kind == "regimes" else 0.05)
+    assert_allclose(post["s"].p, weights @ paths, atol=0.05)
     assert_allclose(post.log_evidence, special.logsumexp(logs), atol=0.15)
     with pytest.raises((ln.TooLargeError, ln.NoRuleError)):
         ln.infer(chain(Y, kind), max_components=3, exact=True, **route)
@@ -231,3 +231,33 @@ def test_the_mode_of_a_mixture_is_not_that_of_a_component(count):
     best = ln.most_probable(g)
     assert_allclose(best["x"], found.x, atol=1e-5)
     assert_allclose(best.log_density, -count * found.fun)
+
+
+@pytest.mark.parametrize("form", ["same length", "one before", "one after", "readings too"])
+def test_a_long_chain_in_any_form_is_close_to_its_every_case(form):
+    rng, g, steps = np.random.default_rng(0), ln.FactorGraph(), 7
+    x, y = g.variable("x", ln.Real(2), steps), g.variable("y", ln.Real(2), steps)
+    s = g.variable("s", ln.Discrete(2), steps - (form == "same length"))
+    kick = np.outer([0.5, 1], [0.5, 1])  # singular
+    motion = ln.Switch(
+        [
+            ln.LinearGaussian([[1, 1], [0, a]], offset=[0, a], cov=q * kick)
+            for a, q in [(1, 0.1), (0.5, 2)]
+        ]
+    )
+    g.add(ln.Prior(ln.Gaussian([0, 0], 1)), x[0])
+    g.add(motion, {"same length": s, "one after": s[:-1]}.get(form, s[1:]), x[:-1], x[1:])
+    g.add(ln.Conditional(STAY), s[:-1], s[1:])
+    readings = [ln.LinearGaussian(1, cov=[[r, 0.1], [0.1, 1]]) for r in (0.3, 1)]
+    g.add(*((ln.Switch(readings), s) if form == "readings too" else readings[:1]), x, y)
+    data = rng.normal(size=(steps, 2)) + np.outer(np.arange(steps) ** 1.5, [1, 0.2])
+    data[2], data[4, 1] = np.nan, np.nan
+    g.observe(y, data)
+    g.observe(s[1], 0)
+    exact, post = ln.infer(g), ln.infer(g, max_components=2)
+    assert (exact.exact, post.method, post.exact) == (True, "merging", False)
+    assert ln.belief_distance(ln.project(post[x]), ln.project(exact[x])).max() < 0.15
+    assert ln.belief_distance(ln.project(post[y[2]]), ln.project(exact[y[2]])) < 0.2
+    assert_allclose(post[s].p, exact[s].p, atol=0.05)
+    assert_allclose(post.log_evidence, exact.log_evidence, atol=0.1)
+    assert_allclose(post.sample(0, 200)[s].mean(axis=0), exact[s].p, atol=0.15)

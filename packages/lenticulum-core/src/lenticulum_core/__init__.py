@@ -23,6 +23,7 @@ from lenticulum_core.errors import (
 from lenticulum_core.factor import Factor
 from lenticulum_core.mixtures.algebra import mix
 from lenticulum_core.mixtures.choice import Choice
+from lenticulum_core.nonlinear.differences import differentiate
 from lenticulum_core.nonlinear.linearised import LinearisedFactor
 from lenticulum_core.prior import Prior
 from lenticulum_core.products import combine, divide, log_overlap
@@ -89,6 +90,7 @@ __all__ = [
     "check_factor",
     "combine",
     "condition",
+    "differentiate",
     "divide",
     "isexact",
     "isproper",

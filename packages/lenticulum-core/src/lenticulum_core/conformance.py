@@ -21,7 +21,6 @@ from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.distance import belief_distance
 from lenticulum_core.factor import Factor
-from lenticulum_core.nonlinear.linearised import LinearisedFactor
 from lenticulum_core.products import combine
 from lenticulum_core.reads import Reads
 from lenticulum_core.sites.gaussian import GaussianSite
@@ -49,7 +48,6 @@ def check_factor(
     log_density: Callable[..., ArrayLike] | None = None,
     function: Callable[..., ArrayLike] | None = None,
     tol: float = 1e-6,
-    laplace: bool = False,
 ) -> None:
     """Raise ConformanceError unless an unbatched factor agrees with its definition.
 
@@ -59,8 +57,8 @@ def check_factor(
 
     * each message, times its cavity, has the moments of the true marginal; the log-partition is
       the true one;
-    * for a factor that reads posteriors instead: its sites are the variational ones, and its free
-      energy is −E[log factor], unless it is linearised or its sites are ``laplace`` ones;
+    * for a variational factor instead: its sites are the variational ones, and its free
+      energy is −E[log factor];
     * a batch of cavities gives what a loop gives.
     """
     if (log_density is None) == (function is None):
@@ -77,7 +75,7 @@ def check_factor(
         grid.points.append(output)
     elif log_density is not None:
         logs = np.asarray(log_density(*values), dtype=float).reshape(grid.log_weights.shape)
-    if bound.reads is Reads.POSTERIORS and not (laplace or isinstance(bound, LinearisedFactor)):
+    if bound.reads is Reads.POSTERIORS and bound.variational:
         _check_variational(bound, grid, logs, tol)
     else:
         _check_tilted(bound, cavities, grid._replace(log_weights=grid.log_weights + logs), tol)

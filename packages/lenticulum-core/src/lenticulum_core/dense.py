@@ -35,4 +35,4 @@ def invert(matrices: Array) -> tuple[Array, Array, Mask]:
                 gain = row[index].copy()
                 row[index] = 0.0
                 row -= gain * work[index]
-    return work, log_det, definite
+    return (work + work.swapaxes(0, 1)) / 2, log_det, definite

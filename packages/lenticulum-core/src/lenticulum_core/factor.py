@@ -38,6 +38,7 @@ class Factor(Batched):
     channels: tuple[str, ...]
     reads: Reads = Reads.NOTHING
     spaces: tuple[Space, ...] = ()
+    variational = True  # if it reads posteriors: whether its sites minimise the free energy
     log_concave = False  # a promise, which spares an iteration the search for other fixed points
 
     @property

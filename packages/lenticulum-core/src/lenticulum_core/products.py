@@ -54,7 +54,9 @@ def log_product(beliefs: Sequence[Belief]) -> Array:
     sites = [site for belief in informative if (site := belief.site()) is not None]
     if len(informative) > 1 and len(sites) == len(informative):
         return reduce(lambda a, b: a.multiply(b), sites).log_integral()
-    product, *others = sorted(informative, key=lambda b: (not b.approximate, b.site() is not None)) or beliefs[:1]
+    product, *others = (
+        sorted(informative, key=lambda b: (not b.approximate, b.site() is not None)) or beliefs[:1]
+    )
     total = log_overlap(product, TrivialBelief())
     for other in others:
         total, product = total + log_overlap(product, other), combine(product, other)

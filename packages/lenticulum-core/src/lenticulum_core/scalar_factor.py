@@ -166,13 +166,14 @@ class ScalarFactor(Factor):
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
         if target < len(self.weights) and _is_points(cavities[target]):
             return _Pointwise(self, target, cavities)
-        if isinstance(self.spaces[target], Discrete) and any(map(_is_points, cavities[:-1])):
-            states = [
-                DiracBelief.at(np.array([code], float), self.spaces[-1])
-                for code in range(self.spaces[-1].size)
-            ]  # type: ignore[attr-defined]
-            logs = [self.integrate([*cavities[:-1], state], rng) for state in states]
-            return CategoricalBelief.proportional(np.stack(logs, axis=-1), self.spaces[-1])  # type: ignore[arg-type]
+        if isinstance(states := self.spaces[target], Discrete) and any(
+            map(_is_points, cavities[:-1])
+        ):
+            labels = [
+                DiracBelief.at(np.array([code], float), states) for code in range(states.size)
+            ]
+            logs = [self.integrate([*cavities[:-1], label], rng) for label in labels]
+            return CategoricalBelief.proportional(np.stack(logs, axis=-1), states)
         terms = self._terms(cavities, self.weights, _AS_GOOD_AS_FLAT)
         space, label = self.spaces[target], cavities[-1] if self._label_space() else None
         others_flat: Any = reduce(

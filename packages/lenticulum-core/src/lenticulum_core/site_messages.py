@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from lenticulum_core.factor import Factor
 
 _LOCAL_STEPS = 500
-_LOCAL_TOLERANCE = 1e-11
+_LOCAL_TOLERANCE, _NOISY_TOLERANCE = 1e-11, 1e-6  # the second for sites from finite differences
 
 
 class _Group:
@@ -169,11 +169,13 @@ def _settled_sites(
         beliefs = [group.belief() for group in groups]
         return _gaussian_sites(factor, beliefs), beliefs
     beliefs = [group.belief(site) for group, site in zip(groups, sites, strict=True)]
-    for _ in range(_LOCAL_STEPS):
+    for step in range(_LOCAL_STEPS):
         sites, before = _gaussian_sites(factor, beliefs), beliefs
         beliefs = [group.belief(site) for group, site in zip(groups, sites, strict=True)]
         moves = (belief_distance(a, b) for a, b in zip(before, beliefs, strict=True))
-        if all((move <= _LOCAL_TOLERANCE).all() for move in moves):
+        if all(
+            (move <= (_LOCAL_TOLERANCE if step < 50 else _NOISY_TOLERANCE)).all() for move in moves
+        ):
             return sites, beliefs
     raise ConvergenceError(f"the sites of {factor!r} did not settle in {_LOCAL_STEPS} steps")
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lenticulum_core import Discrete, Real, Site, Space
 from mycelium import Fused
 from mycelium.model import Group, Model, groups_of
 from mycelium.passing import Engine
+from mycelium.posterior import Answers
 from mycelium.wiring import Wiring
 
 
@@ -24,6 +25,15 @@ class GaussianFuser:
 
     def engine(self, wiring: Wiring, sites: Sequence[Site], *, tree: bool) -> Engine | None:
         return None
+
+    def shortcut(self, model: Model, solve: Callable[[Model], Answers]) -> Answers | None:
+        from lenticulum.switching.recognition import NotAChain, SwitchingChain
+        from lenticulum.switching.solution import SwitchingSolution
+
+        try:
+            return SwitchingSolution(model, SwitchingChain(model), solve)
+        except NotAChain:
+            return None
 
     def fuse(self, model: Model, groups: Sequence[Group], sites: Sequence[Site]) -> Fused:
         from lenticulum.gaussian.fused import FusedGaussians
@@ -48,6 +58,9 @@ class TableFuser:
 
         check_sites([groups_of(plate)[0] for plate in wiring.model.plates], sites)
         return TableMessages(wiring, sites, tree=tree, maximise=self.maximise)
+
+    def shortcut(self, model: Model, solve: Callable[[Model], Answers]) -> Answers | None:
+        return None
 
     def fuse(self, model: Model, groups: Sequence[Group], sites: Sequence[Site]) -> Fused:
         from lenticulum.tables.fused import FusedTables

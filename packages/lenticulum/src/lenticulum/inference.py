@@ -39,8 +39,8 @@ def infer(
         rng: the seed or generator for messages that are sampled.
         start: an earlier result to resume from, of this graph before it grew or of one built the
             same way; or a dict of beliefs or values to begin with, by variable.
-        max_components: the most cases of switches and mixtures that are tried one by one, by default
-            1,024, and the most components in a message, by default 32.
+        max_components: the most cases of switches and mixtures that are tried one by one, by
+            default 1,024, and the most components in a message, by default 32.
         power: the share of each site that expectation propagation takes out at a time.
         callback: called with a Sweep after each one. Raising StopIteration acts as ``max_sweeps``.
         progress: whether to show a line on stderr; by default, on a terminal after two seconds.

@@ -6,16 +6,26 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lenticulum_core import Choice, ContradictionError, Factor, GaussianSite, TableSite
+from lenticulum_core import (
+    Choice,
+    ContradictionError,
+    Factor,
+    GaussianSite,
+    LinearisedFactor,
+    Reads,
+    Space,
+    TableSite,
+)
 from lenticulum_core.arrays import Array, Integers, all_of, any_of, join, log_sum_exp
 from lenticulum_core.mixtures.messages import columns_of
+from lenticulum_core.nonlinear.given import Given
 from lenticulum_core.site_factor import SiteFactor
 from mycelium.model import Model, Plate
 from mycelium.variables import as_array, rows_at
 
 
 def given_data(model: Model) -> Model:
-    """The same model, in which no choice has an observed switch, nor a linear one any data.
+    """The same model, in which no choice has an observed switch, nor a channel of data.
 
     What is left of one whose continuous channels are all observed is a table on its switch.
     """
@@ -57,8 +67,9 @@ def data_of(model: Model, plate: Plate) -> list[Array]:
 
 def _split(model: Model, plate: Plate, choice: Choice) -> Iterator[Plate]:
     known = np.array([~np.isnan(values).any(axis=1) for values in data_of(model, plate)])
-    if choice.branches() is None:
-        known[choice.labelled :] = False
+    if choice.branches() is None:  # only a linear choice can be made into a table
+        given = known[choice.labelled :]
+        given &= ~given.all(axis=0) & all(map(_takes_data, choice.options))
     patterns = np.ravel_multi_index(tuple(known.astype(int)), (2,) * len(known))
     for first in np.unique(patterns, return_index=True)[1]:
         part, mask = part_of(plate, np.flatnonzero(patterns == patterns[first])), known[:, first]
@@ -72,6 +83,21 @@ def _split(model: Model, plate: Plate, choice: Choice) -> Iterator[Plate]:
             yield _substituted(part, part.factor, data, mask.tolist()) if any_of(mask) else part
 
 
+def _takes_data(option: Factor) -> bool:
+    linear = option.reads is Reads.NOTHING and option.sites() is not None
+    return linear or isinstance(option, LinearisedFactor)
+
+
+def _given(
+    option: Factor, columns: Integers, values: Array, spaces: tuple[Space, ...], name: str
+) -> Factor:
+    if isinstance(option, LinearisedFactor):
+        return Given(option, columns, values, spaces)
+    (site,) = option.sites() or ()
+    assert isinstance(site, GaussianSite)
+    return SiteFactor(site.fix(columns, values), spaces, name)
+
+
 def _substituted(plate: Plate, choice: Choice, data: list[Array], known: list[bool]) -> Plate:
     skip = int(choice.labelled)
     columns = np.concatenate(
@@ -81,8 +107,7 @@ def _substituted(plate: Plate, choice: Choice, data: list[Array], known: list[bo
     left = [channel for channel, k in enumerate(known) if not k]
     spaces = tuple(choice.spaces[channel] for channel in left)
     options = [
-        SiteFactor(site.fix(columns, values), spaces[skip:], choice.name)
-        for site in choice.branches() or ()
+        _given(option, columns, values, spaces[skip:], choice.name) for option in choice.options
     ]
     factor = Choice(
         options, tuple(choice.channels[c] for c in left), labelled=choice.labelled
@@ -101,7 +126,8 @@ def _tabulated(model: Model, plate: Plate, choice: Choice, points: Array) -> Ite
     highest = orders.max(axis=-1)
     if any_of(highest < 0):
         raise ContradictionError(
-            f"the data break every case of {model.describe(plate, int(highest.argmin()))}. Correct them, or allow for noise."
+            f"the data break every case of {model.describe(plate, int(highest.argmin()))}. "
+            "Correct them, or allow for noise."
         )
     logs = np.where(orders == highest[:, None], logs, -np.inf)
     if choice.labelled:

@@ -34,7 +34,7 @@ def climb(model: Model, values: Values, best: Callable[[Model, Values], Values])
     """Take turns: the best continuous values given the switches, then the other way round.
 
     A mixture is replaced by its components, each to the power of its share of the density there.
-    Neither step can lose, as in expectation maximisation. ``best`` maximises a model without choices.
+    Neither step can lose. ``best`` maximises a model without choices.
     """
     choices = [(plate, plate.factor) for plate in model.plates if isinstance(plate.factor, Choice)]
     plain = [plate for plate in model.plates if not isinstance(plate.factor, Choice)]

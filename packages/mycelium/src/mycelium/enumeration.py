@@ -71,7 +71,7 @@ class Cases:
         return len(self) <= most
 
     def search(self, solve: Callable[[Model], Fusion]) -> bool:
-        """Find the branches of a few nonlinear factors, given the linear ones; False if it cannot."""
+        """Find the branches of a few nonlinear factors, given the linear ones, if it can."""
         nonlinear = [plate for plate in self._plain if isinstance(plate.factor, LinearisedFactor)]
         if sum(plate.size for plate in nonlinear) not in range(1, _MOST_SEARCHED + 1):
             return not nonlinear
@@ -137,7 +137,8 @@ def _branches(model: Model, plate: Plate, rest: Fusion) -> list[Plate]:
         ]
         if not anchored and not factor.noise.variances.all():
             raise ContradictionError(
-                f"{model.describe(plate, 0)} has no solution, from {factor.starts} starts. Correct the data, or give it a variance."
+                f"{model.describe(plate, 0)} has no solution, from {factor.starts} starts. "
+                "Correct the data, or give it a variance."
             )
         return anchored or [plate]
     return [plate]

@@ -5,7 +5,7 @@ Factors whose sites depend on beliefs then exchange messages with the fused ones
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -63,6 +63,12 @@ class Fuser(Protocol):
     def engine(self, wiring: Wiring, sites: Sequence[Site], *, tree: bool) -> Engine | None:
         """A faster way to pass messages between fixed sites, one to a plate, if it has one."""
 
+    def shortcut(self, model: Model, solve: Callable[[Model], Answers]) -> Answers | None:
+        """Approximate answers for a model with choices, if it has a shape that this solver knows.
+
+        ``solve`` answers for a model without choices.
+        """
+
     def fuse(self, model: Model, groups: Sequence[Group], sites: Sequence[Site]) -> Fused:
         """Analyse the groups. The sites of factors that read nothing will stay as given."""
 
@@ -116,8 +122,7 @@ class Fusion:
             f: fusers[f].fuse(model, groups[f], self._starts[f]) for f in groups if groups[f]
         }
         self.variational = all(
-            own.factor.reads is Reads.POSTERIORS and type(own) is AdaptivePlate
-            for own in self.adaptive
+            own.factor.reads is Reads.POSTERIORS and own.factor.variational for own in self.adaptive
         )
         changing = {family for _, _, family, _ in self._places}
         self._still = {

@@ -86,7 +86,8 @@ def most_probable(
         choice = plate.factor.as_choice()
         if any(f.reads is Reads.CAVITIES for f in (choice.options if choice else [plate.factor])):
             raise NoRuleError(
-                f"{model.describe(plate, 0)} matches means, and cannot find a mode. Use infer(graph)."
+                f"{model.describe(plate, 0)} matches means, and cannot find a mode. "
+                "Use infer(graph)."
             )
     request = Request(
         graph, model, Progress(tol, max_sweeps), schedule, exact, 0, fusers, summing=summing

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def with_labels_redrawn(
     fusion: Fusion, draws: dict[Space, Array], rng: np.random.Generator
 ) -> Mapping[Space, Array]:
-    """Draw each label again given its drawn inputs, unless other factors tie it to more variables."""
+    """Draw each label again given its drawn inputs, unless it is tied to more variables."""
     for own, part in fusion.parts():
         factor, space = own.plate.factor, own.plate.factor.spaces[-1]
         if (

@@ -28,11 +28,17 @@ _SURPRISE = 18.0  # −log of the chance of a misfit that is taken for a wrong m
 
 def fits(model: Model, answers: Answers) -> bool:
     """Whether no run of factors has residuals, at the mean, that chance would hardly give."""
-    means = {s: answers.marginal(s, range(p.size)).moments()[0] for s, p in model.populations.items() if isinstance(s, Real)}
+    means: dict[Space, Array] = {
+        s: answers.marginal(s, range(p.size)).moments()[0]
+        for s, p in model.populations.items()
+        if isinstance(s, Real)
+    }
     for plate, factor in _gaussian(model):
         if isinstance(plate.factor, Choice):
             continue
-        points = join([rows_at(means[s], ids) for s, ids in zip(factor.spaces, plate.ids, strict=True)], 1)
+        points = join(
+            [rows_at(means[s], ids) for s, ids in zip(factor.spaces, plate.ids, strict=True)], 1
+        )
         if isinstance(factor, LinearisedFactor):
             site, residuals = factor.noise, matvec(factor.noise.rows, factor.residual(points))
         else:
@@ -42,23 +48,36 @@ def fits(model: Model, answers: Answers) -> bool:
         totals = np.append(0.0, np.cumsum(squares.sum(axis=-1)))
         for run in {min(4**power, plate.size) for power in range(8)}:
             freedom = run * squares.shape[-1]  # the bound is Laurent and Massart's, for χ²
-            if (totals[run:] - totals[:-run]).max() > freedom + 2 * np.sqrt(freedom * _SURPRISE) + 2 * _SURPRISE:
+            if (totals[run:] - totals[:-run]).max() > freedom + 2 * np.sqrt(
+                freedom * _SURPRISE
+            ) + 2 * _SURPRISE:
                 return False
     return True
 
 
 def march(model: Model) -> list[Guess]:
     """Update each variable's own mean and covariance by one factor after another."""
-    spaces = [space for space in model.populations if isinstance(space, Real)]
+    spaces: list[Space] = [space for space in model.populations if isinstance(space, Real)]
     means: dict[Space, Array] = {}
     covs: dict[Space, Array] = {}
     for space in spaces:
         population = model.populations[space]
-        data = np.full((population.size, space.dimension), np.nan) if population.values is None else population.values
-        means[space], covs[space] = np.where(np.isnan(data), 0.6, data), _UNSEEN * np.isnan(data)[..., None] * np.eye(space.dimension)
+        data = (
+            np.full((population.size, space.dimension), np.nan)
+            if population.values is None
+            else population.values
+        )
+        means[space], covs[space] = (
+            np.where(np.isnan(data), 0.6, data),
+            _UNSEEN * np.isnan(data)[..., None] * np.eye(space.dimension),
+        )
     for factor, ids in _in_turn(model):
-        size, places = sum(s.dimension for s in factor.spaces), list(zip(factor.spaces, ids, columns_of(factor.spaces), strict=True))
-        mean, cov = np.empty((len(ids[0]), size)), np.zeros((len(ids[0]), size, size))
+        size, places = (
+            sum(s.dimension for s in factor.spaces),
+            list(zip(factor.spaces, ids, columns_of(factor.spaces), strict=True)),
+        )
+        mean: Array = np.empty((len(ids[0]), size))
+        cov: Array = np.zeros((len(ids[0]), size, size))
         for space, own, columns in places:
             part = slice(columns[0], columns[-1] + 1)
             mean[:, part], cov[:, part, part] = means[space][own], covs[space][own]
@@ -74,9 +93,13 @@ def march(model: Model) -> list[Guess]:
 
 def _updated(factor: Factor, mean: Array, cov: Array) -> tuple[Array, Array]:
     """Kalman's update, in Joseph's form. A relation that has no output needs it iterated."""
-    point, nonlinear = mean, isinstance(factor, LinearisedFactor)
+    point = mean
     for _ in range(_IMPLICIT_STEPS if getattr(factor, "multivalued", False) else 1):
-        site = factor.tangent(point, np.sqrt(np.abs(diagonal(cov)))) if nonlinear else _fixed_site(factor)  # type: ignore[attr-defined]
+        site = (
+            factor.tangent(point, np.sqrt(np.abs(diagonal(cov))))
+            if isinstance(factor, LinearisedFactor)
+            else _fixed_site(factor)
+        )
         noise = np.minimum(site.variances, 1e100)[..., None] * np.eye(site.rows.shape[-2])
         cross = site.rows @ cov
         gain = np.linalg.solve(cross @ site.rows.mT + noise, cross).mT
@@ -96,7 +119,9 @@ def _gaussian(model: Model) -> Iterator[tuple[Plate, Factor]]:
         if isinstance(factor, Choice):
             plate, factor = plate._replace(ids=plate.ids[factor.labelled :]), factor.options[0]
         fixed = factor.reads is Reads.NOTHING and len(factor.groups) == 1
-        if isinstance(factor, LinearisedFactor) or (fixed and isinstance(_fixed_site(factor), GaussianSite)):
+        if isinstance(factor, LinearisedFactor) or (
+            fixed and isinstance(_fixed_site(factor), GaussianSite)
+        ):
             yield plate, factor
 
 
@@ -105,13 +130,26 @@ def _in_turn(model: Model) -> Iterator[tuple[Factor, list[Integers]]]:
     pairs = list(_gaussian(model))
     plates = [plate._replace(factor=factor) for plate, factor in pairs]
     wiring = Wiring(model._replace(plates=plates))
-    depths = np.where(wiring.known, np.nan, _depths(wiring, plates))
+    leaves = np.bincount(wiring.node, minlength=len(wiring.known)) == 1
+    read = np.concatenate(
+        [
+            np.zeros(p.size, bool) if p.values is None else ~np.isnan(p.values).all(axis=1)
+            for p in model.populations.values()
+        ]
+    )
+    depths = np.where(wiring.known | (leaves & read), np.nan, _depths(wiring, plates))
     turns, listed = [], [[as_array(ids) for ids in plate.ids] for plate in plates]
     for index, plate in enumerate(plates):
         own = depths[wiring.node[wiring.edges(index, np.arange(plate.size))]]
         far, near = np.fmax.reduce(own), np.fmin.reduce(own)
-        turns.append(np.nan_to_num(3 * far + (near == far) * (1 + (plate.factor.reads is not Reads.NOTHING)), nan=-1))
-    keys = np.concatenate([own * len(plates) + index for index, own in enumerate(turns)]).astype(int)
+        turns.append(
+            np.nan_to_num(
+                3 * far + (near == far) * (1 + (plate.factor.reads is not Reads.NOTHING)), nan=-1
+            )
+        )
+    keys = np.concatenate([own * len(plates) + index for index, own in enumerate(turns)]).astype(
+        int
+    )
     order = np.argsort(keys, kind="stable")
     order = order[keys[order] >= 0]
     for batch in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else ():
@@ -127,15 +165,22 @@ def _depths(wiring: Wiring, plates: list[Plate]) -> Array:
     nodes, seeds = len(wiring.known), []
     for index, plate in enumerate(plates):
         known = np.array([~np.isnan(values).any(axis=1) for values in data_of(wiring.model, plate)])
-        for channel, space in enumerate(plate.factor.spaces if plate.factor.reads is Reads.NOTHING else ()):
+        for channel, space in enumerate(
+            plate.factor.spaces if plate.factor.reads is Reads.NOTHING else ()
+        ):
             if _fixed_site(plate.factor).rows.shape[-2] >= space.dimension:
                 alone = np.flatnonzero((~known).sum(axis=0) == ~known[channel])
                 seeds.append(wiring.node[wiring.edges(index, alone)[channel]])
     size = nodes + int(wiring.first_factor[-1])
-    ends = wiring.node[wiring.live].astype(np.int32), (nodes + wiring.factor[wiring.live]).astype(np.int32)
+    ends = (
+        wiring.node[wiring.live].astype(np.int32),
+        (nodes + wiring.factor[wiring.live]).astype(np.int32),
+    )
     links = coo_array((np.ones(len(wiring.live)), ends), (size, size)).tocsr()
     part = csgraph.connected_components(links, directed=False)[1]
     seeded = np.concatenate([np.zeros(0, dtype=int), *seeds])
     firsts = np.unique(part, return_index=True)[1]
     sources = np.union1d(seeded, firsts[~np.isin(part[firsts], part[seeded])])
-    return np.asarray(csgraph.dijkstra(links, directed=False, indices=sources, min_only=True)[:nodes] / 2)
+    return np.asarray(
+        csgraph.dijkstra(links, directed=False, indices=sources, min_only=True)[:nodes] / 2
+    )

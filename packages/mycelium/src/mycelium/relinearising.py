@@ -50,9 +50,7 @@ class LinearisedPlate(AdaptivePlate):
         self._anchor, cov = new, posterior.moments()[1]
         if self._guessing:  # the spread is still that of the first guess, too wide for sigma points
             self._guessing, cov = False, 1e-2 * np.minimum(cov, 1.0) * np.eye(len(cov[0]))
-        return self._ask(
-            [GaussianBelief.from_moments(new.point, cov, posterior.space)]
-        )
+        return self._ask([GaussianBelief.from_moments(new.point, cov, posterior.space)])
 
     def first_sites(self, beliefs: Sequence[Belief]) -> list[Site]:
         self._guessing = False
@@ -73,7 +71,7 @@ class LinearisedPlate(AdaptivePlate):
 
 
 class _Line:
-    """One plate's part in the log-density along a step. The rest of the graph is quadratic there."""
+    """One plate's part in the log-density along a step. The rest is quadratic there."""
 
     def __init__(
         self, factor: LinearisedFactor, start: _Spot, end: _Spot, posterior: Belief, site: Site

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ from mycelium.table import Growth
 from mycelium.wiring import Wiring
 
 _DEEPEST_TREE = 500
-_PATIENCE = 25  # sweeps of Gauss–Newton from a rough start
+_PATIENCE = 12  # sweeps of Gauss–Newton from a rough start
 _MOST_CASES, _MOST_COMPONENTS = 1024, 32
 
 
@@ -64,7 +65,7 @@ def by_best_route(request: Request) -> Posterior:
     owners = {next((f for f in fusers if f.handles(space)), None) for space in model.populations}
     if request.schedule is None and None not in owners:
         try:
-            return _with_fusers(request._replace(model=given_data(model)))
+            return _with_fusers(request._replace(model=given_data(model)), model)
         except TooLargeError:
             if request.exact or not all(owner and owner.may_approximate for owner in owners):
                 raise
@@ -72,7 +73,7 @@ def by_best_route(request: Request) -> Posterior:
     return pass_messages(request._replace(fusers=engines))
 
 
-def _with_fusers(request: Request) -> Posterior:
+def _with_fusers(request: Request, as_written: Model) -> Posterior:
     factors = [plate.factor for plate in request.model.plates]
     choices = [factor for factor in factors if isinstance(factor, Choice)]
     nonlinear = [f for f in factors if isinstance(f, LinearisedFactor) and not request.guesses]
@@ -99,9 +100,18 @@ def _with_fusers(request: Request) -> Posterior:
             "exact=True, but the switches and mixtures have too many cases. Raise max_components."
         )
     request.progress.reset()
+    for fuser in request.fusers if choices and request.power == 1 else ():
+        if answers := fuser.shortcut(as_written, partial(_solve_plain, request.fusers)):
+            return Posterior(
+                request.graph, answers, method="merging", exact=False, converged=True, sweeps=1
+            )
     if choices and request.summing:  # the marginals are where the climb to a mode begins
         request = request._replace(fusers=request.summing)
     return _finished(request, fuse(request), "elimination")
+
+
+def _solve_plain(fusers: Sequence[Fuser], model: Model) -> Answers:
+    return Fusion(model, fusers)
 
 
 def fuse(request: Request) -> Fusion:
@@ -124,7 +134,9 @@ def fuse(request: Request) -> Fusion:
         return fusion
 
     factors = [o for p in request.model.plates for o in getattr(p.factor, "options", [p.factor])]
-    if request.guesses or not any(isinstance(f, LinearisedFactor) and f.anchor is None for f in factors):
+    if request.guesses or not any(
+        isinstance(f, LinearisedFactor) and f.anchor is None for f in factors
+    ):
         return settled(request.guesses)
     return _from_better_start(request.model, progress, settled)
 
@@ -141,7 +153,9 @@ def _from_better_start(model: Model, progress: Progress, settled: Callable[..., 
     second = settled(march(model))
     if first is None or not before.converged:
         return second
-    if progress.converged and (second.bound(second.state) or 0.0) >= (first.bound(first.state) or 0.0):
+    if progress.converged and (second.bound(second.state) or 0.0) >= (
+        first.bound(first.state) or 0.0
+    ):
         return second
     progress.adopt(before)
     return first
@@ -191,8 +205,7 @@ def _by_cases(request: Request) -> Posterior | None:
 
 def _by_tree(request: Request, *, merging: bool) -> Posterior | None:
     """Plain messages keep beliefs in their own types."""
-    rounds = Wiring(request.model).peel()
-    if rounds is None or len(rounds[0]) > _DEEPEST_TREE:
+    if Wiring(request.model).peel(_DEEPEST_TREE) is None:
         return None
     try:
         posterior = pass_messages(

@@ -6,7 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lenticulum_core import Belief, Discrete, ImproperBeliefError, Site, belief_distance
+from lenticulum_core import (
+    Belief,
+    Discrete,
+    GaussianBelief,
+    ImproperBeliefError,
+    Real,
+    Site,
+    belief_distance,
+)
 from lenticulum_core.arrays import Array, all_of, diagonal
 from mycelium.acceleration import accelerate
 from mycelium.charts import Atlas, blend
@@ -25,13 +33,13 @@ _MOST_WIDENING, _MOST_ON_A_CHART, _RUNAWAY = 10.0, 1e4, 1e60
 def settle(fusion: Fusion, progress: Progress, patience: float = np.inf) -> None:
     """Sweep until ``progress`` is satisfied: damped if it circles, accelerated if it is slow.
 
-    After ``patience`` sweeps, it gives up at the first step that is still large.
+    It gives up if the steps are unlikely to be small after ``patience`` sweeps.
     """
     if not fusion.adaptive:
         progress.record(0.0)
     linearised = [plate for plate in fusion.adaptive if isinstance(plate, LinearisedPlate)]
     sweeps, due = _PlainSweeps(fusion), _FIRST_ACCELERATION * (4 if linearised else 1)
-    while progress.running and not (len(progress.steps) >= patience and progress.steps[-1] > 0.3):
+    while progress.running and not _hopeless(progress.steps, patience):
         sweeps.run_one(progress)
         stuck = any(plate.stuck for plate in fusion.adaptive)
         if progress.slow and not stuck and len(progress.steps) >= due:
@@ -41,6 +49,12 @@ def settle(fusion: Fusion, progress: Progress, patience: float = np.inf) -> None
                     plate.forget()
                 accelerate(_SiteIteration(fusion, atlas, sweeps.share), progress)
             due = 2 * len(progress.steps)
+
+
+def _hopeless(steps: list[float], patience: float) -> bool:
+    """Gauss–Newton in the right valley takes at least two thirds off each step."""
+    left = max(patience - len(steps), 0)
+    return len(steps) > 3 and left < 20 and steps[-1] > 0.2 * 3**left
 
 
 class _PlainSweeps:
@@ -200,7 +214,19 @@ def _solved(fusion: Fusion, sites: list[Site], floor: float | None) -> State | N
 
 
 def _distance(first: Sequence[Belief], second: Sequence[Belief]) -> float:
-    return max((float(np.max(move)) for move in map(belief_distance, first, second)), default=0.0)
+    return max((float(np.max(move)) for move in map(_move, first, second)), default=0.0)
+
+
+def _move(first: Belief, second: Belief) -> Array:
+    """Each coordinate of a wide group is compared alone, which spares passes over covariances."""
+    if first.space.dimension > 3 and all_of(first.proper() & second.proper()):
+        first, second = (
+            GaussianBelief.from_moments(
+                mean.reshape(-1, 1), diagonal(cov).reshape(-1, 1, 1), Real()
+            )
+            for mean, cov in (first.moments(), second.moments())
+        )
+    return belief_distance(first, second)
 
 
 def _variances(state: State) -> list[Array] | None:

@@ -46,7 +46,8 @@ def checked_guesses(graph: FactorGraph, start: Mapping[Variable | str, Any]) -> 
                 values = _certain(values, space)
         elif given.batch_shape not in ((), handle.shape):
             raise ValueError(
-                f"the start for {handle.name} has batch shape {given.batch_shape}, not {handle.shape}"
+                f"the start for {handle.name} has batch shape {given.batch_shape}, "
+                f"not {handle.shape}"
             )
         elif isinstance(space, Discrete):
             values = given.on(space).broadcast_to(handle.shape).log_table()

@@ -72,8 +72,8 @@ class Wiring:
         space = [s for s, first in self.first_node.items() if first <= node][-1]
         return space, node - self.first_node[space]
 
-    def peel(self) -> tuple[list[Integers], list[Integers]] | None:
-        """Strip leaves in rounds. None if a loop is left; otherwise the edges of each round.
+    def peel(self, most: float = np.inf) -> tuple[list[Integers], list[Integers]] | None:
+        """Strip leaves in rounds. None if a loop is left, or past the ``most``; else their edges.
 
         The first list has the edges by which factors hung, the second those by which nodes did.
         """
@@ -88,7 +88,7 @@ class Wiring:
             np.add.at(sums[side], ends[side][self.live], self.live)
         leaves = [np.flatnonzero(degree == 1) for degree in degrees]
         rounds: tuple[list[Integers], list[Integers]] = ([], [])
-        while len(leaves[0]) or len(leaves[1]):
+        while (len(leaves[0]) or len(leaves[1])) and len(rounds[0]) < most:
             for side, other in ((0, 1), (1, 0)):
                 hanging = leaves[side][degrees[side][leaves[side]] == 1]
                 edges = sums[side][hanging]

@@ -45,6 +45,7 @@ class MixtureBelief(Belief):
 
     event_ndims: ClassVar[Mapping[str, int]] = {"log_weights": 1}
     components: Belief
+    log_weights: Array
     discarded: Array = _ZERO
 
     def __init__(
@@ -110,8 +111,8 @@ class MixtureBelief(Belief):
         kept = self.heaviest(self.size, prune)
         if kept.size <= limit:
             return kept
-        weights, *moments = merged(kept.weights, *kept.component_moments(), limit)
-        reduced = self.weighted(GaussianBelief.from_moments(*moments, self.space), log(weights))  # type: ignore[call-arg]
+        weights, means, covs = merged(kept.weights, *kept.component_moments(), limit)
+        reduced = self.weighted(GaussianBelief.from_moments(means, covs, self.space), log(weights))
         return reduced.replace(discarded=kept.discarded)
 
     def heaviest(self, count: int, prune: float = 0.0) -> MixtureBelief:

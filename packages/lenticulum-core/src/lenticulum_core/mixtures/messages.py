@@ -44,9 +44,7 @@ class Combinations:
         picks = np.indices(sizes).reshape(len(sizes), self.count)
         for (channel, mixture), own in zip(mixtures.items(), picks, strict=True):
             full = mixture.broadcast_to(self.batch)
-            self.cavities[channel] = rearranged(
-                full.components, lambda at, own=own: np.moveaxis(at, -1, 0)[own]
-            )  # type: ignore[misc]
+            self.cavities[channel] = rearranged(full.components, _last_to_front).take(own)
             self.log_weights += np.moveaxis(full.log_weights, -1, 0)[own]
 
     def joined(self, parts: Sequence[GaussianSite]) -> GaussianSite:
@@ -60,7 +58,7 @@ class Combinations:
         """log ∫ site · cavities, for each branch: (*batch, branches)."""
         with np.errstate(invalid="ignore"):
             logs = np.fmax(self._times_cavities(sites).log_integral(), -np.inf)
-        return np.moveaxis(np.logaddexp.reduce(logs, axis=1), 0, -1)
+        return np.moveaxis(np.asarray(np.logaddexp.reduce(logs, axis=1)), 0, -1)
 
     def log_mass(self, sites: GaussianSite) -> Array:
         """The same, in total."""
@@ -94,6 +92,10 @@ class Combinations:
                     f"a Gaussian site cannot take a {type(cavity).__name__}; project() it"
                 )
         return sites.scaled(self.log_weights)
+
+
+def _last_to_front(positions: Integers) -> Integers:
+    return np.moveaxis(positions, -1, 0)
 
 
 def columns_of(spaces: Sequence[Space]) -> list[Integers]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from lenticulum_core.arrays import Array, all_of, any_of, log_sum_exp, matvec
+from lenticulum_core.arrays import Array, Mask, all_of, any_of, diagonal, log_sum_exp, matvec, outer
 from lenticulum_core.batching import lazy
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
@@ -27,6 +27,7 @@ from lenticulum_core.spaces import Real
 
 _NEARLY_EXACT = 1e-8  # a variance, as a share of the widest branch's
 _WEAK_START = 1e-2
+_FLOOR = 0.5
 
 
 class ProjectedChoice(Factor):
@@ -49,7 +50,8 @@ class ProjectedChoice(Factor):
             for option in choice.options:
                 if not (isinstance(option, LinearisedFactor) or option.reads is Reads.NOTHING):
                     raise NoRuleError(
-                        f"there are too many cases of {choice!r} to try each, and {option!r} cannot be projected within it. Raise max_components."
+                        f"there are too many cases of {choice!r} to try each, and "
+                        f"{option!r} cannot be projected within it. Raise max_components."
                     )
             return
         self.shared, branches = _split_shared(branches)
@@ -95,8 +97,12 @@ class ProjectedChoice(Factor):
 
     def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[Site]:
         count = self.choice.count
+        site: Site
+        logs: Array
         if beliefs is None:
-            starts = self._branches or [(o.sites() or ())[0] for o in self.choice.options]
+            starts: list[Any] = self._branches or [
+                (o.sites() or ())[0] for o in self.choice.options
+            ]
             site = reduce(lambda a, b: a.multiply(b), starts).power(_WEAK_START / count)
             logs = np.zeros(count)
         else:
@@ -111,7 +117,7 @@ class ProjectedChoice(Factor):
 
     @lazy
     def _branches(self) -> list[GaussianSite]:
-        """A site cannot be exact in one branch's direction only, so such rows get a tiny variance."""
+        """A site cannot be exact for one branch only, so such rows get a tiny variance."""
         branches = self.choice.branches() or []
         spreads = [
             np.where(np.isfinite(s.variances), s.variances, 0.0)
@@ -159,12 +165,46 @@ class ProjectedChoice(Factor):
             w * (cov + (m - mean)[:, None] * (m - mean))
             for w, m, cov in zip(weights, means, covs, strict=True)
         )
-        bend = (invert(spread)[0] - precision) / power
+        bend = self._floored((invert(np.asarray(spread))[0] - precision) / power)
         slope = (np.einsum("ijn,jn->in", precision, mean) - gradient) / power
         quadratic = Quadratic(
             cavity.origin + mean.T, np.zeros(()), slope.T, np.moveaxis(bend, -1, 0)
         )
         return GaussianSite.flat(shape[1]).replace(quadratic=quadratic), (masses / power).T
+
+    def _floored(self, bend: Array) -> Array:
+        """Raise any precision that is below a share of the weakest branch's, in any direction.
+
+        Negative ones leave neighbours with improper cavities, on which chains do not settle.
+        """
+        floor = batch_last(self._floor, bend.shape[-1])
+        low = np.flatnonzero(~invert(bend - floor)[2])
+        excess = np.moveaxis((bend - floor)[..., low], -1, 0)
+        units = np.sqrt(
+            diagonal(np.broadcast_to(self._units, (bend.shape[-1], *bend.shape[:2]))[low])
+        )
+        values, vectors = np.linalg.eigh(excess / outer(units, units))
+        excess = (vectors * np.maximum(values, 0.0)[:, None]) @ vectors.mT * outer(units, units)
+        bend[..., low] = floor[..., low] + np.moveaxis(excess, 0, -1)
+        return (bend + bend.swapaxes(0, 1)) / 2
+
+    @lazy
+    def _units(self) -> Array:
+        """The sum of the branches' precisions, with none of its diagonal at 0."""
+        total = np.asarray(sum(self._precisions))
+        return total + (diagonal(total) <= 0)[..., None] * np.eye(total.shape[-1])
+
+    @lazy
+    def _precisions(self) -> list[Array]:
+        return [site.derivatives(np.zeros(site.dimension))[1] for site in self._branches]
+
+    @lazy
+    def _floor(self) -> Array:
+        """A share of the branches' parallel sum, which none of them falls below."""
+        parallel = reduce(
+            lambda a, b: a @ np.linalg.pinv(a + b, 1e-11, hermitian=True) @ b, self._precisions
+        )
+        return np.asarray(_FLOOR * (parallel + parallel.mT) / 2)
 
     def _natural_cavity(self, cavity: Belief) -> Quadratic:
         assert isinstance(cavity, GaussianBelief)
@@ -195,11 +235,11 @@ def _split_shared(branches: list[GaussianSite]) -> tuple[GaussianSite | None, li
     if not any_of(shared):
         return None, branches
 
-    def rows_of(site: GaussianSite, kept: Array) -> tuple[Array, Array, Array]:
+    def rows_of(site: GaussianSite, kept: Mask) -> tuple[Array, Array, Array]:
         return site.rows[..., kept, :], site.targets[..., kept], site.variances[..., kept]
 
-    rest = [GaussianSite(*rows_of(s, ~shared), s.quadratic, s.log_scale) for s in branches]  # type: ignore[arg-type]
-    return GaussianSite(*rows_of(first, shared)), rest  # type: ignore[arg-type]
+    rest = [GaussianSite(*rows_of(s, ~shared), s.quadratic, s.log_scale) for s in branches]
+    return GaussianSite(*rows_of(first, shared)), rest
 
 
 def _row_basis(branches: list[GaussianSite]) -> Array:

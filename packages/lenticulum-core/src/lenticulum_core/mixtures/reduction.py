@@ -1,7 +1,7 @@
 """Merging the components of Gaussian mixtures by Runnalls' criterion.
 
-Merging two costs ½ [w log det P − wᵢ log det Pᵢ − wⱼ log det Pⱼ], which bounds the divergence that it
-causes. Each round makes the cheapest third of the merges that remain, so the last ones are single.
+Merging two costs ½ [w log det P − wᵢ log det Pᵢ − wⱼ log det Pⱼ], a bound on the divergence caused.
+Each round makes the cheapest third of the merges that remain, so the last ones are single.
 """
 
 from __future__ import annotations
@@ -30,21 +30,27 @@ def merged(weights: Array, means: Array, covs: Array, limit: int) -> tuple[Array
     floor = np.where(pointlike.any(axis=1), _POINT, _FLOOR)[:, None, None, None]
     while (count := parts[0].shape[1]) > limit:
         merges = min(max((count - limit) // 3, 1), count // 2)
+        order = np.arange(len(units))[:, None], np.argsort(-parts[0], axis=1, kind="stable")
+        parts = parts[0][order], parts[1][order], parts[2][order]
         scaled = parts[1] / units, parts[2] / outer(units, units) + floor * np.eye(size)
         parts = _pooled(*parts, _groups(*_partners(parts[0], *scaled), merges), count - merges)
     return tuple(part.reshape(*batch, *part.shape[1:]) for part in parts)  # type: ignore[return-value]
 
 
 def _partners(weights: Array, means: Array, covs: Array) -> tuple[Integers, Array]:
-    """Each component's cheapest partner, and that cost."""
+    """Each component's cheapest partner among the heavier ones before it, and that cost.
+
+    If a heavy one could choose, two far apart might be joined through one of no weight.
+    """
     (batch, count), weights = weights.shape, np.maximum(weights, 1e-300)
     means = np.ascontiguousarray(np.moveaxis(means, -1, 0))
     covs = np.ascontiguousarray(np.moveaxis(covs, (-2, -1), (0, 1)))
     own = weights * _log_det([[covs[a, b] + 0 for b in range(a + 1)] for a in range(len(means))])
-    costs, height = np.full((batch, count, count), np.inf), max(_BLOCK // (batch * count), 1)
-    for first in range(0, count, height):
-        i = (slice(None), slice(first, first + height), None)
-        j = (slice(None), None, slice(first, None))
+    partners, costs = np.zeros((batch, count), dtype=int), np.full((batch, count), np.inf)
+    height = max(2 * _BLOCK // max(batch * count, 1), 1)
+    for first in range(1, count, height):
+        rows, stop = slice(first, first + height), min(first + height, count)
+        i, j = (slice(None), rows, None), (slice(None), None, slice(stop - 1))
         total = weights[i] + weights[j]
         left, right = weights[i] / total, weights[j] / total
         spread = np.sqrt(left * right)
@@ -53,10 +59,10 @@ def _partners(weights: Array, means: Array, covs: Array) -> tuple[Integers, Arra
             [left * covs[a, b][i] + right * covs[a, b][j] + gap * gaps[b] for b in range(a + 1)]
             for a, gap in enumerate(gaps)
         ]
-        costs[:, first : first + height, first:] = total * _log_det(entries) - own[i] - own[j]
-    costs = np.minimum(costs, costs.mT)
-    costs[:, np.arange(count), np.arange(count)] = np.inf
-    return costs.argmin(axis=-1), costs.min(axis=-1)
+        block = total * _log_det(entries) - own[i] - own[j]
+        block[:, np.arange(first, stop)[:, None] <= np.arange(stop - 1)] = np.inf
+        partners[:, rows], costs[:, rows] = block.argmin(axis=-1), block.min(axis=-1)
+    return partners, costs
 
 
 def _log_det(lower: list[list[Array]]) -> Array:
@@ -73,10 +79,9 @@ def _log_det(lower: list[list[Array]]) -> Array:
 
 
 def _groups(partners: Integers, costs: Array, merges: int) -> Integers:
-    """Number the groups that the cheapest links make. Links to nearest partners form a forest."""
+    """Number the groups that the cheapest links make."""
     own = np.broadcast_to(np.arange(partners.shape[1]), partners.shape)
-    mutual = (np.take_along_axis(partners, partners, axis=1) == own) & (own < partners)
-    ranks = np.argsort(np.argsort(np.where(mutual, np.inf, costs), axis=1, kind="stable"), axis=1)
+    ranks = np.argsort(np.argsort(costs, axis=1, kind="stable"), axis=1)
     roots = np.where(ranks < merges, partners, own)
     for _ in range(merges.bit_length()):
         roots = np.take_along_axis(roots, roots, axis=1)

@@ -10,7 +10,10 @@ from lenticulum_core.arrays import EPSILON, Array, Integers
 
 
 def differentiate(
-    function: Callable[[Array], Array], points: Array, scales: Array, columns: Integers
+    function: Callable[[Array], Array],
+    points: Array,
+    scales: Array,
+    columns: Integers | None = None,
 ) -> Array:
     """The derivatives (..., outputs, columns) of a function of points (..., coordinates).
 
@@ -21,13 +24,17 @@ def differentiate(
         scales > 1e-9 * np.abs(points), scales, np.where(points != 0, 1e-3 * np.abs(points), 1.0)
     )
     scales = np.minimum(scales, 1 + np.abs(points))  # a vague belief says nothing of the function
+    columns = np.arange(points.shape[-1]) if columns is None else columns
     remoteness = np.abs(points / scales) @ np.ones((points.shape[-1], 1))
     steps = 4 * np.cbrt(EPSILON * (1 + remoteness)) * scales[..., columns]
-    probes = np.empty((2, len(columns), *points.shape))
-    probes[...] = points
-    for index, column in enumerate(columns):
-        probes[0, index, ..., column] += steps[..., index]
-        probes[1, index, ..., column] -= steps[..., index]
-        steps[..., index] = probes[0, index, ..., column] - probes[1, index, ..., column]
-    ahead, behind = function(probes)
-    return np.moveaxis(ahead - behind, 0, -1) / steps[..., None, :]
+    steps = (points[..., columns] + steps) - points[..., columns]  # what rounding leaves of them
+    # Each coordinate is one block of memory, which suits functions that take them apart.
+    leading = tuple(range(points.ndim - 1))
+    probes = np.empty((points.shape[-1], 2, len(columns), *points.shape[:-1]))
+    probes[...] = points.transpose(-1, *leading)[:, None, None]
+    moves, each = steps.transpose(-1, *leading), np.arange(len(columns))
+    probes[columns, 0, each] += moves
+    probes[columns, 1, each] -= moves
+    ahead, behind = function(probes.transpose(*range(1, probes.ndim), 0))
+    ahead = ahead - behind
+    return np.asarray(ahead.transpose(*range(1, ahead.ndim), 0) / (2 * steps[..., None, :]))

@@ -15,6 +15,7 @@ from lenticulum_core.arrays import (
     all_of,
     any_of,
     diagonal,
+    identity,
     join,
     matvec,
     subscript,
@@ -44,6 +45,7 @@ class LinearisedFactor(Factor):
     """
 
     reads = Reads.POSTERIORS
+    variational = False
     event_ndims: ClassVar[Mapping[str, int]] = {"noise": 0, "anchor": 1}
     noise: GaussianSite
     anchor: Array | None = None  # where to linearise first
@@ -55,7 +57,7 @@ class LinearisedFactor(Factor):
         raise NotImplementedError(f"{self!r} must define residual()")
 
     def jacobian(self, points: Array, scales: Array, columns: Integers) -> Array:
-        """The derivatives by some coordinates: (..., residuals, columns). By default, differences."""
+        """The derivatives by some coordinates: (..., residuals, columns)."""
         return differentiate(self.residual, points, scales, columns)
 
     def linearise(self, mean: Array, cov: Array) -> GaussianSite:
@@ -78,10 +80,13 @@ class LinearisedFactor(Factor):
             bad = ~finite.all(axis=-1)
             where = np.broadcast_to(points, (*bad.shape, points.shape[-1]))[bad][0]
             error = ValueError(
-                f"the function or its slope is not finite at {where}. Give a prior, or start=, within its domain."
+                f"the function or its slope is not finite at {where}. "
+                "Give a prior, or start=, within its domain."
             )
             error.where = bad  # type: ignore[attr-defined]
             raise error
+        if noise.rows.ndim == 2 and all_of(noise.rows == identity(len(noise.rows))):
+            return GaussianSite(rows, targets, noise.variances)
         return GaussianSite(noise.rows @ rows, matvec(noise.rows, targets), noise.variances)
 
     def first_guess(self) -> GaussianSite:
@@ -131,8 +136,8 @@ class LinearisedFactor(Factor):
             )
         ):
             raise ContradictionError(
-                f"{self!r} has no solution for the given values{subscript(none)}, from {self.starts} "
-                "starts. If it should, give a belief about the answer to search around.",
+                f"{self!r} has no solution for the given values{subscript(none)}, from "
+                f"{self.starts} starts. If there is one, give a belief to search around.",
                 none,
             )
 
@@ -181,7 +186,8 @@ class LinearisedFactor(Factor):
             parts[target] = hint if _flat_count(parts) > height else (*hint[:2], parts[target][2])
         if _flat_count(parts) > height:
             raise ImproperBeliefError(
-                f"{self!r} has a continuum of solutions. Give beliefs about more channels, or about the one that is asked for."
+                f"{self!r} has a continuum of solutions. Give beliefs about more channels, "
+                "or about the one that is asked for."
             )
         centre, spread = (np.concatenate([part[i] for part in parts], axis=-1) for i in (0, 1))
         precision = np.zeros((len(centre), picks.dimension, picks.dimension))
@@ -259,7 +265,7 @@ class LinearisedFactor(Factor):
     def _unfolded(
         self, rows: Array, points: Array, scales: Array, found: Mask, picks: Combinations
     ) -> Array:
-        """At a fold the slope vanishes. An exact answer is still a point; others have no Gaussian."""
+        """At a fold the slope vanishes. An exact answer is still a point; no other is Gaussian."""
         flat = [
             own
             for own, c in zip(picks.columns, picks.cavities, strict=True)
@@ -294,6 +300,9 @@ class LinearisedFactor(Factor):
 
 def _outline(cavity: Belief, size: int, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
     """A cavity's centre, standard deviations and precision, as flat batches."""
+    centre: Array
+    spread: Array
+    precision: Array
     if isinstance(cavity, TrivialBelief):
         centre, spread, precision = np.zeros(size), np.full(size, np.inf), np.zeros((size, size))
     elif isinstance(cavity, DiracBelief):

@@ -54,7 +54,7 @@ def start_pattern(count: int, dimension: int) -> Array:
 
 
 def find_modes(landscape: Landscape, count: int) -> Modes:
-    """A coordinate in which the residual repeats every 2π is an angle, and is searched once round."""
+    """A coordinate in which the residual repeats every 2π is an angle, searched once round."""
     batch, dimension = landscape.centre.shape
     # A prior that spans several turns tells them apart.
     wraps = _periodic(landscape) & ~((landscape.spread > 2) & (landscape.spread < np.inf))
@@ -71,7 +71,7 @@ def find_modes(landscape: Landscape, count: int) -> Modes:
     offsets = points.reshape(starts.shape) - landscape.centre
     points = landscape.centre + np.where(wraps, (offsets + np.pi) % _TURN - np.pi, offsets)
     distinct, found = _distinct(points, settled.reshape(count, batch), scale, wraps)
-    return Modes(distinct, found, stalled.reshape(count, batch).any(axis=0))
+    return Modes(distinct, found, np.asarray(stalled.reshape(count, batch).any(axis=0)))
 
 
 def _periodic(landscape: Landscape) -> Mask:
@@ -89,8 +89,9 @@ def _periodic(landscape: Landscape) -> Mask:
 
 
 def _descend(landscape: Landscape, points: Array, scale: Array) -> tuple[Array, Mask, Mask]:
-    """Each run takes a share of its step, which shrinks when that leaves the linear regime or turns."""
+    """Each run takes a share of its step, which shrinks if that turns or outruns the tangent."""
     total, batch = len(points), len(scale)
+    last: Array
     settled, stalled = np.zeros((2, total), dtype=bool)
     live, z, shares, last = np.arange(total), points.copy(), np.ones(total), np.zeros(points.shape)
     residual = landscape.residual(z, live % batch)
@@ -160,7 +161,8 @@ def _newton_step(
 
 def _distinct(points: Array, waiting: Mask, scale: Array, wraps: Mask) -> tuple[Array, Mask]:
     """One of each cluster, in ascending order, and padded with copies of the first."""
-    each, kept, found = np.arange(points.shape[1]), [], []
+    each, found = np.arange(points.shape[1]), []
+    kept: list[Array] = []
     while not kept or waiting.any():
         first = waiting.argmax(axis=0)
         found.append(waiting[first, each])
@@ -168,7 +170,9 @@ def _distinct(points: Array, waiting: Mask, scale: Array, wraps: Mask) -> tuple[
         gaps = np.abs(points - kept[-1])
         gaps = np.where(wraps, np.minimum(gaps, np.abs(_TURN - gaps)), gaps)
         waiting = waiting & (_total(gaps > _SAME * scale + 1e-10 * np.abs(points)) > 0)
-    order = np.argsort(np.where(found, _total(np.array(kept) / scale), np.inf), axis=0, kind="stable")
+    order = np.argsort(
+        np.where(found, _total(np.array(kept) / scale), np.inf), axis=0, kind="stable"
+    )
     return np.array(kept)[order, each], np.array(found)[order, each]
 
 

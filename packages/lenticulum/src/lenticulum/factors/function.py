@@ -53,8 +53,8 @@ class Function(UserFunction):
 
     ``method`` is how a Gaussian goes through ``f``: "linearised" at its mean, "unscented", or by
     "gauss-hermite" with ``order`` points in each coordinate. The last two also count what a line
-    leaves unexplained as noise. ``jacobian`` returns (..., dim y, dim x), or one such array for each
-    input. ``data`` are further arguments of ``f``, with one number for each factor of the batch.
+    leaves unexplained as noise. ``jacobian`` returns (..., dim y, dim x), or one such array for
+    each input. ``data`` are further arguments of ``f``, with one number for each factor.
     """
 
     multivalued = False
@@ -95,7 +95,8 @@ class Function(UserFunction):
         size = sum(space.dimension for space in spaces[:-1])
         if self.method == "gauss-hermite" and self.order**size > _MOST_POINTS:
             raise ValueError(
-                f"gauss-hermite would need {self.order}^{size} points; lower order, or use unscented"
+                f"gauss-hermite would need {self.order}^{size} points; "
+                "lower order, or use unscented"
             )
         return self.with_noise(spaces, spaces[-1], batch_ndim)
 
@@ -217,18 +218,16 @@ class Function(UserFunction):
         self, inputs: Sequence[Belief], rng: np.random.Generator
     ) -> tuple[Array, Array] | None:
         """f at joint draws (n, ..., dim y) and their log-weights, if some input is a sample set."""
-        sets = [belief for belief in inputs if isinstance(belief, SampleBelief)]
-        if not sets:
+        sizes = [b.points.shape[-2] if isinstance(b, SampleBelief) else 0 for b in inputs]
+        if not any(sizes):
             return None
         batch = np.broadcast_shapes(self.batch_shape, *(belief.batch_shape for belief in inputs))
-        leader = max(
-            range(len(inputs)),
-            key=lambda i: inputs[i].points.shape[-2] if isinstance(inputs[i], SampleBelief) else 0,
-        )  # type: ignore[attr-defined]
         full = [belief.broadcast_to(batch) for belief in inputs]
-        points, log_weights = full[leader].particles(len(batch))  # type: ignore[attr-defined]
+        leader = full[int(np.argmax(sizes))]  # is kept whole; the others give each draw a partner
+        assert isinstance(leader, SampleBelief)
+        points, log_weights = leader.particles(len(batch))
         draws = [
-            points if i == leader else getattr(b, "spread", b.draw)(rng, len(points))
+            points if i == np.argmax(sizes) else getattr(b, "spread", b.draw)(rng, len(points))
             for i, b in enumerate(full)
         ]
         return self._values(join(draws, 1)), log_weights

@@ -48,9 +48,8 @@ class LearnedRelation(Choice):
             raise ValueError(f"{len(table)} examples are too few")
         centre, unit = table.mean(axis=0), table.std(axis=0)
         if not unit.all():
-            raise ValueError(
-                f"{next(n for n, a in arrays.items() if not a.std(axis=0).all())} has a coordinate that never varies"
-            )
+            still = next(name for name, array in arrays.items() if not array.std(axis=0).all())
+            raise ValueError(f"{still} has a coordinate that never varies")
         best = _best_fit(
             (table - centre) / unit, components, int(np.random.default_rng(rng).integers(2**31))
         )
@@ -59,10 +58,6 @@ class LearnedRelation(Choice):
             MixtureBelief(gaussians, best.weights_),
             {name: Real(*shape[1:]) for name, shape in shapes.items()},
         )
-
-    @property
-    def exact(self) -> bool:
-        return True
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         return self._declared

@@ -19,8 +19,9 @@ class Relation(UserFunction):
     """A relation with no inputs or outputs: any channels may be given, and the others are found.
 
     ``channels`` maps names to spaces, in the order of the arguments of ``residual``. A message is a
-    mixture with a component for each branch that a search from ``starts`` points finds. ``jacobian``
-    returns one array for each channel, and ``data`` are further arguments, one number for each factor.
+    mixture with a component for each branch that a search from ``starts`` points finds.
+    ``jacobian`` returns one array for each channel. ``data`` are further arguments, with one number
+    for each factor.
     """
 
     def __init__(

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from lenticulum.factors.linear_gaussian import LinearGaussian
 from lenticulum_core import GaussianSite, LinearisedFactor, Real, Space
 from lenticulum_core.arrays import Array, finite_array, frozen
-from lenticulum_core.mixtures.messages import columns_of
 
 
 class UserFunction(LinearisedFactor):
@@ -108,10 +107,14 @@ class UserFunction(LinearisedFactor):
         return np.concatenate(parts, axis=-1)
 
     def _arguments(self, points: Array, spaces: Sequence[Space]) -> list[Array]:
-        parts = (points[..., own[0] : own[-1] + 1] for own in columns_of(spaces))
-        # Copies, in case the function writes to its arguments.
-        values = [space.unpack(part.copy()) for space, part in zip(spaces, parts, strict=True)]
-        return [*values, *np.moveaxis(self.data, -1, 0)]
+        values, first = [], 0
+        for space in spaces:  # copies, in case the function writes to its arguments
+            part = points[..., first : (first := first + space.dimension)]
+            values.append(space.unpack(part.copy(order="K")))
+        return [*values, *(self.data[..., column] for column in range(self.data.shape[-1]))]
 
 
-_ADVICE = "It must keep leading axes: index vectors as x[..., 0], and give arrays of one number for each factor as data=."
+_ADVICE = (
+    "It must keep leading axes: index vectors as x[..., 0], and give arrays of one number for "
+    "each factor as data=."
+)

@@ -38,7 +38,12 @@ class ChainSolution:
     """The chain's marginals and evidence, or its best path. ``general`` answers all the rest."""
 
     def __init__(
-        self, model: Model, space: Discrete, ids: range, groups: Sequence[Group], general: Callable[[], JunctionSolution]
+        self,
+        model: Model,
+        space: Discrete,
+        ids: range,
+        groups: Sequence[Group],
+        general: Callable[[], JunctionSolution],
     ) -> None:
         self._groups = groups
         self._model, self._space, self._ids, self._make_general = model, space, ids, general

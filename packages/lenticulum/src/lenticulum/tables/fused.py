@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from lenticulum.tables.chain import solve_chain
+from lenticulum.tables.independent import solve_independent
 from lenticulum.tables.junction import JunctionSolution
 from lenticulum.tables.network import shape_of
 from lenticulum.tables.planning import DEFAULT_MEMORY
@@ -29,6 +30,8 @@ class FusedTables:
         check_sites(self._groups, sites)
         problem = (self._model, self._groups, list(sites))
         general = partial(JunctionSolution, *problem, self._max_memory, self._maximise)
+        if not self._maximise and (solution := solve_independent(*problem, general)):
+            return solution
         return solve_chain(*problem, self._maximise, general) or general()
 
 

@@ -1,0 +1,126 @@
+"""The answers for a switching chain."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from lenticulum.switching.kernels.passes import smooth
+from lenticulum.switching.recognition import SwitchingChain
+from lenticulum_core import (
+    Belief,
+    CategoricalBelief,
+    ContradictionError,
+    Discrete,
+    GaussianBelief,
+    MixtureBelief,
+    Space,
+    mix,
+)
+from lenticulum_core.arrays import Array, all_of, log_sum_exp
+from lenticulum_core.batching import lazy
+from mycelium.cases import given_data
+from mycelium.model import Group, Model
+from mycelium.posterior import Answers
+from mycelium.variables import Ids, as_array
+
+_PATHS, _MOST_PATHS = 32, 256
+
+
+class SwitchingSolution:
+    """Each state is a mixture over its regime.
+
+    Whatever else is asked, such as a gap or a joint, is averaged over paths of regimes that are
+    drawn from this posterior. ``solve`` answers exactly for each.
+    """
+
+    def __init__(
+        self, model: Model, chain: SwitchingChain, solve: Callable[[Model], Answers]
+    ) -> None:
+        self._model, self._chain, self._solve = model, chain, solve
+        self._states, self._earlier = (
+            np.empty(chain.packed.noises.shape),
+            np.empty(chain.packed.tables.shape),
+        )
+        logs = np.empty(self._earlier.shape[:2])
+        self._log_partition = chain.log_scale + smooth(
+            chain.packed, self._states, logs, self._earlier
+        )
+        if not self._log_partition > -np.inf:
+            raise ContradictionError(
+                "no path of the switch is possible. Correct its data or its tables."
+            )
+        # The regime after the last has been summed out, and is put back here.
+        totals = log_sum_exp(chain.afterwards)
+        pairs = (
+            logs[-1, :, None] + chain.afterwards - np.where(totals > -np.inf, totals, 0.0)[:, None]
+        )
+        self._logs = np.vstack([logs, log_sum_exp(pairs.T)])
+        self._earlier = np.concatenate([self._earlier, np.exp(pairs.T)[None]])
+        chain.packed = None  # type: ignore[assignment]
+
+    def marginal(self, space: Space, ids: Ids) -> Belief:
+        chain, steps = self._chain, as_array(ids) - self._chain.first
+        if isinstance(space, Discrete):
+            return CategoricalBelief.proportional(
+                self._logs[as_array(ids) - chain.first_regime], space
+            )
+        if space != chain.space or not all_of((steps >= 0) & (steps < chain.steps)):
+            return mix([answers.marginal(space, ids) for answers in self._some_paths]).reduce(4)  # type: ignore[attr-defined,no-any-return]
+        states = self._states[steps]
+        return MixtureBelief.weighted(
+            GaussianBelief.from_moments(states[..., -1, :], states[..., :-1, :], space),
+            self._logs[steps],
+        )
+
+    def joint(self, group: Group) -> Belief:
+        if len(group.ids) == 1:
+            return self.marginal(group.spaces[0], group.ids[0])
+        return mix([answers.joint(group) for answers in self._some_paths])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Mapping[Space, Array]:
+        paths = self._paths(rng, min(max(count, 1), _MOST_PATHS))
+        parts = [
+            self._given(path).draw(rng, len(own))
+            for path, own in zip(paths, np.array_split(range(count), len(paths)), strict=True)
+        ]
+        order = rng.permutation(count)
+        return {space: np.concatenate([part[space] for part in parts])[order] for space in parts[0]}
+
+    def mode(self) -> Mapping[Space, Array]:
+        """Only a start for the climb: the best states under each step's likeliest regime."""
+        path = np.empty(len(self._logs), dtype=int)
+        path[-1] = self._logs[-1].argmax()
+        for step in range(len(path) - 1, 0, -1):
+            path[step - 1] = self._earlier[step, path[step]].argmax()
+        return self._given(path).mode()
+
+    def log_partition(self) -> float:
+        return float(self._log_partition)
+
+    @lazy
+    def _some_paths(self) -> list[Answers]:
+        return [self._given(path) for path in self._paths(np.random.default_rng(0), _PATHS)]
+
+    def _paths(self, rng: np.random.Generator, count: int) -> Array:
+        edges, paths = (
+            np.cumsum(self._earlier, axis=-1),
+            np.empty((len(self._logs), count), dtype=int),
+        )
+        paths[-1] = rng.choice(
+            edges.shape[1], count, p=np.exp(self._logs[-1] - log_sum_exp(self._logs[-1]))
+        )
+        for step in range(len(paths) - 1, 0, -1):
+            own = edges[step, paths[step]]
+            paths[step - 1] = (own <= rng.random((count, 1)) * own[:, -1:]).sum(axis=1)
+        return paths.T
+
+    def _given(self, path: Array) -> Answers:
+        space, model = self._chain.regimes, self._model
+        population = model.populations[space]
+        values = path[-self._chain.first_regime :][: population.size, None].astype(float)
+        clamped = population._replace(values=values, watched=[range(population.size)])
+        return self._solve(
+            given_data(model._replace(populations={**model.populations, space: clamped}))
+        )
