@@ -172,7 +172,7 @@ class MixtureBelief(Belief):
         picker = SampleBelief(labels, self.weights)
         chosen = picker.draw(rng, count)[..., 0].astype(int)
         firsts = self.size * np.arange(total).reshape(self.batch_shape)
-        return flat.reshape((total * self.size,)).take(firsts + chosen).draw(rng, 1)[0]
+        return np.asarray(flat.reshape((total * self.size,)).take(firsts + chosen).draw(rng, 1)[0])
 
     def marginalize(self, keep: Integers, space: Space) -> Belief:
         if all_of(self.proper()):

@@ -192,7 +192,7 @@ class ProjectedChoice(Factor):
     def _units(self) -> Array:
         """The sum of the branches' precisions, with none of its diagonal at 0."""
         total = np.asarray(sum(self._precisions))
-        return total + (diagonal(total) <= 0)[..., None] * np.eye(total.shape[-1])
+        return np.asarray(total + (diagonal(total) <= 0)[..., None] * np.eye(total.shape[-1]))
 
     @lazy
     def _precisions(self) -> list[Array]:

@@ -14,7 +14,7 @@ from lenticulum_core.spaces import Space
 
 
 class Given(LinearisedFactor):
-    """The bound ``factor`` where the coordinates ``columns`` take ``values``; ``spaces`` are left."""
+    """The bound ``factor`` where the coordinates ``columns`` take ``values``."""
 
     event_ndims: ClassVar[Mapping[str, int]] = {
         **LinearisedFactor.event_ndims,
