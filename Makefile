@@ -28,6 +28,10 @@ layers: $(UV)
 	$(ALONE) $(call wheel,lenticulum_core) $(call wheel,lenticulum_mycelium) python -c "import mycelium"
 	$(ALONE) $(call wheel,lenticulum_core) $(call wheel,lenticulum_mycelium) $(call wheel,lenticulum) \
 		python -c "import lenticulum"
+	$(ALONE) $(call wheel,lenticulum_core) $(call wheel,lenticulum_distributions) \
+		python -c "import lenticulum_distributions"
+	$(ALONE) $(call wheel,lenticulum_core) $(call wheel,lenticulum_particles) \
+		python -c "import lenticulum_particles"
 	$(ALONE) $(call wheel,lenticulum_core) --with ./$(DOWNSTREAM) python $(DOWNSTREAM)/check.py
 	PYTHONPATH=$(DOWNSTREAM)/src $(RUN) python $(DOWNSTREAM)/in_a_graph.py
 

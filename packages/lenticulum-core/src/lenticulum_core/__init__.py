@@ -1,5 +1,7 @@
 """Beliefs, their algebra, and the contract that factors keep. It knows no graph."""
 
+from lenticulum_core.sites.natural import FamilySpace, NaturalSite
+from lenticulum_core.beliefs.pointwise import PointwiseBelief
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.categorical import BernoulliBelief, CategoricalBelief
 from lenticulum_core.beliefs.dirac import DiracBelief
@@ -51,6 +53,9 @@ from lenticulum_core.verbs import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "FamilySpace",
+    "NaturalSite",
+    "PointwiseBelief",
     "Belief",
     "BernoulliBelief",
     "CategoricalBelief",

@@ -71,6 +71,14 @@ def positive_array(value: ArrayLike, name: str) -> Array:
     return array
 
 
+def count_array(value: ArrayLike, name: str) -> Array:
+    """A copy of ``value``, which must hold whole numbers from 0 up, or NaN for a gap."""
+    counts = real_array(value, name)
+    if any_of(bad := (counts < 0) | (counts > np.floor(counts)) | np.isinf(counts)):
+        raise ValueError(f"{name}{subscript(bad)} is {counts[bad][0]}; it must be a whole number >= 0")
+    return counts
+
+
 def log_array(value: ArrayLike, name: str) -> Array:
     """Like :func:`finite_array`, but −inf is allowed, as the logarithm of zero."""
     array = real_array(value, name)

@@ -14,6 +14,8 @@ from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import NoRuleError
+from lenticulum_core.products import log_overlap
+from lenticulum_core.sites.natural import FamilySpace, NaturalSite
 from lenticulum_core.reads import Reads
 from lenticulum_core.sites.base import Site
 from lenticulum_core.spaces import Space
@@ -38,6 +40,7 @@ class Factor(Batched):
     channels: tuple[str, ...]
     reads: Reads = Reads.NOTHING
     spaces: tuple[Space, ...] = ()
+    output: str | None = None  # the channel that it is a distribution over, given the others
     variational = True  # if it reads posteriors: whether its sites minimise the free energy
     log_concave = False  # a promise, which spares an iteration the search for other fixed points
 
@@ -123,6 +126,21 @@ class Factor(Batched):
         """The factor as it is near some posteriors, for one that reads cavities but needs both."""
         return self
 
+    def given(self, data: Mapping[str, Array]) -> tuple[Factor, Sequence[str]] | None:
+        """A simpler factor and the channels that it keeps, if ``data`` allow one.
+
+        It is asked only if it has an ``output``. Each array is (batch, coordinates).
+        """
+        return None
+
+    def as_leaf(self) -> Factor:
+        """What to use where the ``output`` is unobserved, and meets no other factor."""
+        return self
+
+    def opening(self, beliefs: Sequence[Belief], rng: np.random.Generator) -> Mapping[int, Belief]:
+        """Beliefs for some groups to begin with, by number, where these would keep a symmetry."""
+        return {}
+
     def as_choice(self) -> Choice | None:
         """The factor as a sum of others, if it is one."""
         return None
@@ -149,12 +167,18 @@ class Factor(Batched):
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
         """The message to channel number ``target``, given a cavity for every channel."""
+        if site := self._natural_site():
+            return site.space.belief(site.natural)
         if all(isinstance(space, Discrete) for space in self.spaces):
             return table_messages.send(self, target, cavities)
         return site_messages.send(self, target, cavities, rng)
 
     def integrate(self, cavities: Sequence[Belief], rng: np.random.Generator) -> Array:
         """log ∫ factor · Π cavities: the local log-partition."""
+        if site := self._natural_site():
+            message = site.space.belief(site.natural)
+            scale = site.log_scale - message.site().log_scale  # type: ignore[union-attr]
+            return np.asarray(scale + log_overlap(message, cavities[0]))
         if all(isinstance(space, Discrete) for space in self.spaces):
             return table_messages.integrate(self, cavities)
         return site_messages.integrate(self, cavities, rng)
@@ -173,6 +197,11 @@ class Factor(Batched):
         bound = self.bind(self.infer_spaces(known), batch_ndim)
         cavities = [incoming.get(channel, TrivialBelief()) for channel in self.channels]
         return bound, [b.on(space) for b, space in zip(cavities, bound.spaces, strict=True)]
+
+    def _natural_site(self) -> NaturalSite | None:
+        fixed = self.reads is Reads.NOTHING and isinstance(self.spaces[0], FamilySpace)
+        site = (self.sites() or [None])[0] if fixed else None
+        return site if isinstance(site, NaturalSite) else None
 
     def _check_channels(self, names: list[str]) -> None:
         for name in names:

@@ -16,9 +16,11 @@ from lenticulum_core.discrete import Discrete
 from lenticulum_core.factor import Factor
 from lenticulum_core.mixtures.choice import Choice
 from lenticulum_core.products import log_overlap
+from lenticulum_core.site_factor import SiteFactor
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
 from lenticulum_core.sites.table import TableSite
+from lenticulum_core.sites.natural import FamilySpace, NaturalSite
 from lenticulum_core.spaces import Real, Space
 from lenticulum_core.verbs import project
 
@@ -50,6 +52,8 @@ class Prior(Factor):
             return [GaussianSite.flat(self.spaces[0].dimension)]
         if isinstance(space := self.spaces[0], Discrete) and isinstance(self.belief, TrivialBelief):
             return [TableSite(np.ones(space.size), space.shape, logarithmic=False)]
+        if isinstance(space, FamilySpace) and isinstance(self.belief, TrivialBelief):
+            return [NaturalSite(np.zeros(space.statistic_count), space)]
         discrete = isinstance(self.spaces[0], Discrete) and isinstance(self.belief, MixtureBelief)
         site = (project(self.belief) if discrete else self.belief).site()
         return None if site is None else [site]
@@ -60,6 +64,10 @@ class Prior(Factor):
             mixture.components.site(), GaussianSite
         ):
             return Choice.of_mixture(mixture, self.spaces, self.name)
+        if isinstance(mixture, MixtureBelief) and isinstance(site := mixture.components.site(), NaturalSite):
+            site = site.replace(log_scale=site.log_scale + mixture.log_weights)
+            options = [SiteFactor(site.last(k), self.spaces, self.name) for k in range(mixture.size)]
+            return Choice(options, self.channels, labelled=False).replace(spaces=self.spaces)
         return None
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:

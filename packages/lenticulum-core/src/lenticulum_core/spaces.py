@@ -40,6 +40,10 @@ class Space(ABC):
         """Whether a belief on ``other`` can stand for one on this space."""
         return self == other
 
+    def adopt(self, points: Array, space: Space) -> Array | None:
+        """Points of another space as this one's, if they can be. Having no density, they often can."""
+        return None
+
     def pack(self, values: Array) -> Array:
         """Values in users' shape as (..., coordinates)."""
         return values if self.event_shape else values[..., None]

@@ -43,7 +43,9 @@ def belief_logdensity(belief: Belief, x: ArrayLike) -> Array:
     points = as_numbers(x, space, "x")
     if isinstance(belief, TrivialBelief):
         return np.zeros(points.shape[:-1])[()]
-    if not space.event_shape or (space.dimension == 1 and points.shape[-1:] != (1,)):
+    if space.event_shape[1:] and points.shape[-len(space.event_shape) :] == space.event_shape:
+        points = space.pack(points)
+    elif not space.event_shape or (space.dimension == 1 and points.shape[-1:] != (1,)):
         points = points[..., None]
     elif points.shape[-1:] != space.event_shape:
         raise ValueError(f"x has shape {points.shape}, which holds no points of {space}")
@@ -81,7 +83,9 @@ def project(belief: Belief) -> Belief:
         return CategoricalBelief.proportional(belief.log_table(), belief.space)
     if isinstance(belief, GaussianBelief):
         return belief
-    return GaussianBelief.from_moments(*belief.moments(), belief.space)
+    space = belief.space
+    real = space if isinstance(space, Real) else Real(space.dimension) if space.event_shape else Real()
+    return GaussianBelief.from_moments(*belief.moments(), real)
 
 
 def marginalize(belief: Belief, keep: Any) -> Belief:
@@ -132,6 +136,8 @@ def pushforward(
             raise ValueError(f"{f!r} has the channels {f.channels}, not one input and one output")
         incoming: dict[str, Any] = {f.channels[0]: belief}
         return f.message(f.channels[1], rng=rng, **incoming)
+    if hasattr(f, "push"):  # a function that knows its own effect on a density
+        return f.push(belief)  # type: ignore[no-any-return]
     if callable(f) or isinstance(belief, TrivialBelief):
         return belief.transform(f)  # type: ignore[arg-type]
     size = belief.space.dimension

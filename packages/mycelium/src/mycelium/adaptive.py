@@ -68,6 +68,14 @@ class AdaptivePlate:
         self._refresh(beliefs)
         return self._ask(self._with_data(beliefs))
 
+    def opening(self, posteriors: Sequence[Belief], rng: np.random.Generator) -> dict[int, Belief]:
+        """The factor's choice of beliefs to begin with, by position among the live groups."""
+        try:
+            chosen = self.factor.opening(self._with_data(posteriors), rng)
+        except ImproperBeliefError as error:
+            raise self._blame(error) from error
+        return {self.live.index(group): belief for group, belief in chosen.items() if group in self.live}
+
     def soften(self, where: Mask) -> bool:
         """Halve the power of some factors; False if that cannot be done."""
         power = np.where(where, self._power / 2, self._power)

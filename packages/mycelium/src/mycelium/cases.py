@@ -1,4 +1,4 @@
-"""Rewriting factors that are a choice, given what is known or assumed about them."""
+"""Rewriting factors, given what is known or assumed about them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from lenticulum_core import (
     Space,
     TableSite,
 )
-from lenticulum_core.arrays import Array, Integers, all_of, any_of, join, log_sum_exp
+from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of, join, log_sum_exp
 from lenticulum_core.mixtures.messages import columns_of
 from lenticulum_core.nonlinear.given import Given
 from lenticulum_core.site_factor import SiteFactor
@@ -32,9 +32,10 @@ def given_data(model: Model) -> Model:
     plates: list[Plate] = []
     for plate in model.plates:
         choice = plate.factor.as_choice()
-        plates += (
-            [plate] if choice is None else _split(model, plate._replace(factor=choice), choice)
-        )
+        if choice is not None:
+            plates += _split(model, plate._replace(factor=choice), choice)
+        else:
+            plates += _specialised(model, plate) if plate.factor.output else [plate]
     return model._replace(plates=plates)
 
 
@@ -65,14 +66,37 @@ def data_of(model: Model, plate: Plate) -> list[Array]:
     ]
 
 
+def _by_pattern(plate: Plate, flags: Mask) -> Iterator[tuple[Plate, Mask]]:
+    """The parts of a plate that agree in every row of ``flags`` (flags, factors)."""
+    keys = np.packbits(flags, axis=0).T.copy().view(f"V{-(-len(flags) // 8)}").ravel()
+    for first in [0] if all_of(flags == flags[:, :1]) else np.unique(keys, return_index=True)[1]:
+        yield part_of(plate, np.flatnonzero((flags == flags[:, first, None]).all(axis=0))), flags[:, first]
+
+
+def _specialised(model: Model, plate: Plate) -> Iterator[Plate]:
+    """Let a factor make use of its data, and of outputs that lead nowhere."""
+    factor, missing = plate.factor, [np.isnan(values) for values in data_of(model, plate)]
+    output = factor.channels.index(factor.output or "")
+    space, meetings = factor.spaces[output], np.zeros(model.populations[factor.spaces[output]].size, int)
+    for other in model.plates:
+        for ids in (ids for s, ids in zip(other.factor.spaces, other.ids, strict=True) if s == space):
+            meetings += np.bincount(as_array(ids), minlength=len(meetings))
+    leaf = missing[output].all(axis=1) & (meetings[as_array(plate.ids[output])] == 1)
+    for part, (*known, barren) in _by_pattern(plate, np.array([*(~m.any(axis=1) for m in missing), leaf])):
+        data = {name: v for name, v, k in zip(factor.channels, data_of(model, part), known, strict=True) if k}
+        if simpler := part.factor.given(data):
+            ids = tuple(part.ids[factor.channels.index(name)] for name in simpler[1])
+            yield part._replace(factor=simpler[0], ids=ids)
+        else:
+            yield part._replace(factor=part.factor.as_leaf()) if barren else part
+
+
 def _split(model: Model, plate: Plate, choice: Choice) -> Iterator[Plate]:
     known = np.array([~np.isnan(values).any(axis=1) for values in data_of(model, plate)])
     if choice.branches() is None:  # only a linear choice can be made into a table
         given = known[choice.labelled :]
         given &= ~given.all(axis=0) & all(map(_takes_data, choice.options))
-    patterns = np.ravel_multi_index(tuple(known.astype(int)), (2,) * len(known))
-    for first in np.unique(patterns, return_index=True)[1]:
-        part, mask = part_of(plate, np.flatnonzero(patterns == patterns[first])), known[:, first]
+    for part, mask in _by_pattern(plate, known):
         assert isinstance(part.factor, Choice)
         data = data_of(model, part)
         if choice.labelled and mask[0]:
@@ -84,7 +108,7 @@ def _split(model: Model, plate: Plate, choice: Choice) -> Iterator[Plate]:
 
 
 def _takes_data(option: Factor) -> bool:
-    linear = option.reads is Reads.NOTHING and option.sites() is not None
+    linear = option.reads is Reads.NOTHING and isinstance((option.sites() or [None])[0], GaussianSite)
     return linear or isinstance(option, LinearisedFactor)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lenticulum_core import Belief, CategoricalBelief, GaussianBelief, GaussianSite, Site, TableSite
+from lenticulum_core import Belief, CategoricalBelief, GaussianBelief, GaussianSite, NaturalSite, Site, TableSite
 from lenticulum_core.arrays import Array, all_of, diagonal, outer
 from lenticulum_core.sites.quadratic import Quadratic
 
@@ -64,10 +64,28 @@ class _TableChart:
         return TableSite(logs, self._shape, logarithmic=True)
 
 
+class _NaturalChart:
+    """Each natural parameter, relative to its typical size in the batch."""
+
+    def __init__(self, site: NaturalSite) -> None:
+        self._space, self._shape, self.size = site.space, site.natural.shape, site.natural.size
+        typical = np.abs(site.natural).reshape(-1, self._shape[-1]).mean(axis=0)
+        self._units = np.maximum(typical, 1e-3 * typical.max()) + 1e-300
+
+    def encode(self, site: NaturalSite, out: Array) -> None:
+        out[:] = (site.natural / self._units).ravel()
+
+    def decode(self, vector: Array, plain: Array | None) -> Site:
+        return NaturalSite(vector.reshape(self._shape) * self._units, self._space)
+
+
+_Chart = _GaussianChart | _TableChart | _NaturalChart
+
+
 class Atlas:
     """Several flat batches of sites as one vector."""
 
-    def __init__(self, charts: Sequence[_GaussianChart | _TableChart]) -> None:
+    def __init__(self, charts: Sequence[_Chart]) -> None:
         self._charts = charts
         ends = np.cumsum([0, *(chart.size for chart in charts)]).tolist()
         self._parts, self._size = list(map(slice, ends, ends[1:])), ends[-1]
@@ -75,12 +93,14 @@ class Atlas:
     @classmethod
     def around(cls, beliefs: Sequence[Belief], sites: Sequence[Site]) -> Atlas | None:
         """None unless every belief is proper, and every site a table or a soft Gaussian."""
-        charts: list[_GaussianChart | _TableChart] = []
+        charts: list[_Chart] = []
         for belief, site in zip(beliefs, sites, strict=True):
             if isinstance(belief, CategoricalBelief) and isinstance(site, TableSite):
                 charts.append(_TableChart(belief, site))
             elif isinstance(belief, GaussianBelief) and _soft(site) and all_of(belief.proper()):
                 charts.append(_GaussianChart(belief))
+            elif isinstance(site, NaturalSite):
+                charts.append(_NaturalChart(site))
             else:
                 return None
         return cls(charts)

@@ -14,6 +14,8 @@ import numpy as np
 
 from lenticulum_core import (
     Belief,
+    Discrete,
+    FamilySpace,
     DiracBelief,
     GaussianSite,
     ImproperBeliefError,
@@ -24,7 +26,7 @@ from lenticulum_core import (
     Space,
     TrivialBelief,
 )
-from lenticulum_core.arrays import Array, all_of
+from lenticulum_core.arrays import Array, Seed, all_of
 from mycelium.adaptive import AdaptivePlate
 from mycelium.labels import with_labels_redrawn
 from mycelium.model import Group, Model, groups_of
@@ -93,6 +95,7 @@ class Fusion:
         power: float = 1.0,
         earlier: Fusion | None = None,
         guesses: Guesses = (),
+        rng: Seed = 0,
     ) -> None:
         self.model, self._fusers = model, fusers
         self._family = {
@@ -124,32 +127,62 @@ class Fusion:
         self.variational = all(
             own.factor.reads is Reads.POSTERIORS and own.factor.variational for own in self.adaptive
         )
+        # Mean-field updates take turns by family: states, then their parameters, then the labels.
+        turns = {f: isinstance(s, FamilySpace) + 2 * isinstance(s, Discrete) for s, f in self._family.items()}
+        self._turns = sorted({family for _, _, family, _ in self._places}, key=turns.__getitem__)
+        self._last: dict[int, tuple[list[Site], Solution]] = {}
         changing = {family for _, _, family, _ in self._places}
         self._still = {
             family: fused.solve(self._starts[family])
             for family, fused in self._fused.items()
             if family not in changing
         }
-        self.state = (earlier and self._resume(earlier, first)) or self.solve(first)
-        if guesses and self.adaptive:
-            self.state = self.solve(self._from_guesses(guesses))
+        resumed = earlier and self._resume(earlier, first)
+        self.state = resumed or self.solve(first)
+        if self.adaptive and not resumed:
+            self._open(guesses, np.random.default_rng(rng))
 
     def solve(self, sites: list[Site]) -> State:
         """Raises ImproperBeliefError if the product of the sites grows without bound."""
-        given = {family: list(self._starts[family]) for _, _, family, _ in self._places}
-        for (own, number, family, index), site in zip(self._places, sites, strict=True):
-            given[family][index] = own.factor.lift(number, site)
-        solutions = {family: self._fused[family].solve(own) for family, own in given.items()}
+        solutions = {family: self._solve_family(family, sites) for family in self._turns}
         beliefs = [
             own.factor.view(number, solutions[family].group_belief(index))
             for own, number, family, index in self._places
         ]
         return State(sites, beliefs, solutions)
 
-    def proposals(self) -> list[Site]:
-        """The sites that the adaptive factors want now."""
-        beliefs, sites = self.state.beliefs, self.state.sites
-        return [s for own, part in self.parts() for s in own.propose(beliefs[part], sites[part])]
+    def proposals(self, override: Callable[[State], list[Belief]] | None = None) -> list[Site]:
+        """The sites that the adaptive factors want now, given the beliefs or an ``override``."""
+        state = self.state
+        for turn in self._turns if self._in_turns else [None]:
+            if turn not in (None, self._turns[0]):
+                state = self.solve(sites)
+            beliefs = state.beliefs if override is None else override(state)
+            wanted = [
+                site
+                for own, at in self.parts()
+                for site in (own.first_sites(beliefs[at]) if override else own.propose(beliefs[at], state.sites[at]))
+            ]
+            triples = zip(wanted, state.sites, self._places, strict=True)
+            sites: list[Site] = [new if turn in (None, place[2]) else old for new, old, place in triples]
+        return sites
+
+    @property
+    def _in_turns(self) -> bool:
+        return any(own.factor.reads is Reads.POSTERIORS and len(own.groups) > 1 for own in self.adaptive) and len(self._turns) > 1
+
+    def _solve_family(self, family: int, sites: list[Site]) -> Solution:
+        mine = [(place, site) for place, site in zip(self._places, sites, strict=True) if place[2] == family]
+        last = self._last.get(family)
+        if last and all(old is site for old, (_, site) in zip(last[0], mine, strict=True)):
+            return last[1]
+        given = list(self._starts[family])
+        for (own, number, _, index), site in mine:
+            given[index] = own.factor.lift(number, site)
+        solution = self._fused[family].solve(given)
+        if self._in_turns:
+            self._last[family] = [site for _, site in mine], solution
+        return solution
 
     def parts(self) -> Iterator[tuple[AdaptivePlate, slice]]:
         """Each adaptive plate, and where its live groups are in the lists of a state."""
@@ -216,13 +249,24 @@ class Fusion:
             self._still[family] = self._fusers[family].fuse(self.model, [], []).solve([])
         return self.state.solutions.get(family) or self._still[family]
 
-    def _from_guesses(self, guesses: Guesses) -> list[Site]:
-        """The sites that the factors would give if the guesses were their beliefs."""
-        beliefs = []
-        for own, number, family, index in self._places:
-            belief = self.state.solutions[family].group_belief(index)
-            beliefs.append(own.factor.view(number, guessed(guesses, own.groups[number], belief)))
-        return [site for own, part in self.parts() for site in own.first_sites(beliefs[part])]
+    def _open(self, guesses: Guesses, rng: np.random.Generator) -> None:
+        """Begin as if the guesses were the beliefs; without any, as the factors advise."""
+        openings: dict[int, Belief] = {}
+        for own, at in self.parts() if not guesses else ():
+            chosen = own.opening(self.state.beliefs[at], rng)
+            openings.update({at.start + position: belief for position, belief in chosen.items()})
+
+        def override(state: State) -> list[Belief]:
+            if not guesses:
+                return [openings.get(at, belief) for at, belief in enumerate(state.beliefs)]
+            return [
+                own.factor.view(number, guessed(guesses, own.groups[number], state.solutions[family].group_belief(index)))
+                for own, number, family, index in self._places
+            ]
+
+        # Families that take turns need two rounds before all of them have heard.
+        for _ in range(1 + self._in_turns if guesses or openings else 0):
+            self.state = self.solve(self.proposals(override))
 
     def _resume(self, earlier: Fusion, first: list[Site]) -> State | None:
         """Start from an earlier result's sites, wherever it had the same factors."""

@@ -11,7 +11,12 @@ from lenticulum_core import (
     ConvergenceError,
     Discrete,
     Factor,
+    FamilySpace,
+    GaussianBelief,
+    ImproperBeliefError,
+    NoRuleError,
     GaussianSite,
+    NaturalSite,
     Reads,
     Site,
     TableSite,
@@ -52,16 +57,33 @@ class ProjectedMessages(Factor):
     def free_energy(self, beliefs: Sequence[Belief]) -> Array:
         return -self.factor.integrate(beliefs, np.random.default_rng(self.seed))
 
-    def _site(self, target: int, cavities: Sequence[Belief]) -> Site:
+    def _projected(self, target: int, cavities: Sequence[Belief]) -> Belief:
         message = self.factor.send(target, cavities, np.random.default_rng(self.seed))
-        if message.site() is None and not isinstance(message, TrivialBelief):
-            tilted = combine(message, cavities[target])
-            if tilted.collapsed().any():
-                raise ConvergenceError(
-                    f"the rest of the graph leaves weight on only a few of the samples of "
-                    f"{self.name}. Give it more samples, or project() them yourself."
-                )
-            message = divide(project(tilted), cavities[target])
-        if isinstance(space := self.spaces[target], Discrete):
+        if message.site() is not None or isinstance(message, TrivialBelief):
+            return message
+        if isinstance(message.space, FamilySpace):
+            raise NoRuleError(f"{self.name} cannot be projected onto the family of {message.space}. Use fit() on it.")
+        cavity = cavities[target]
+        if isinstance(cavity, GaussianBelief) and (cavity.unscaled_site().variances == 0).all() and cavity.proper().all():
+            return TrivialBelief()  # the target is known
+        tilted = combine(message, cavity)
+        if tilted.collapsed().any():
+            raise ConvergenceError(
+                f"the rest of the graph leaves weight on only a few of the samples of "
+                f"{self.name}. Give it more samples, or project() them yourself."
+            )
+        return divide(project(tilted), cavity)
+
+    def _site(self, target: int, cavities: Sequence[Belief]) -> Site:
+        space = self.spaces[target]
+        try:
+            message = self._projected(target, cavities)
+        except ImproperBeliefError:
+            if all(cavity.proper().all() for cavity in cavities):
+                raise
+            message = TrivialBelief()  # until the rest of the graph has said more
+        if isinstance(space, FamilySpace):
+            return message.site() or NaturalSite(np.zeros(space.statistic_count), space)
+        if isinstance(space, Discrete):
             return message.site() or TableSite(np.ones(space.size), space.shape, logarithmic=False)
         return message.site() or GaussianSite.flat(self.spaces[target].dimension)

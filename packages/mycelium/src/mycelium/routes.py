@@ -23,6 +23,7 @@ from lenticulum_core.mixtures.projected import ProjectedChoice
 from mycelium.cases import given_data
 from mycelium.convergence import Progress
 from mycelium.enumeration import Cases, WeightedCases
+from mycelium.families import FamilyFuser
 from mycelium.fusion import Fuser, Fusion
 from mycelium.graph import FactorGraph
 from mycelium.marching import fits, march
@@ -61,6 +62,8 @@ class Request(NamedTuple):
 
 def by_best_route(request: Request) -> Posterior:
     """Every case, if there are few; else mixtures on a small tree; else one fused Gaussian."""
+    if request.fusers:
+        request = request._replace(fusers=[*request.fusers, FamilyFuser()])
     model, fusers = request.model, request.fusers
     owners = {next((f for f in fusers if f.handles(space)), None) for space in model.populations}
     if request.schedule is None and None not in owners:
@@ -129,7 +132,7 @@ def fuse(request: Request) -> Fusion:
 
     def settled(guesses: Guesses, patience: float = np.inf) -> Fusion:
         warm = earlier if isinstance(earlier, Fusion) else None
-        fusion = Fusion(model, request.fusers, request.power, warm, guesses)
+        fusion = Fusion(model, request.fusers, request.power, warm, guesses, request.rng)
         settle(fusion, progress, patience)
         return fusion
 

@@ -219,7 +219,7 @@ def _distance(first: Sequence[Belief], second: Sequence[Belief]) -> float:
 
 def _move(first: Belief, second: Belief) -> Array:
     """Each coordinate of a wide group is compared alone, which spares passes over covariances."""
-    if first.space.dimension > 3 and all_of(first.proper() & second.proper()):
+    if isinstance(first.space, Real) and first.space.dimension > 3 and all_of(first.proper() & second.proper()):
         first, second = (
             GaussianBelief.from_moments(
                 mean.reshape(-1, 1), diagonal(cov).reshape(-1, 1, 1), Real()
@@ -231,7 +231,7 @@ def _move(first: Belief, second: Belief) -> Array:
 
 def _variances(state: State) -> list[Array] | None:
     """Of every continuous belief, once all of them have one."""
-    beliefs = [belief for belief in state.beliefs if not isinstance(belief.space, Discrete)]
+    beliefs = [belief for belief in state.beliefs if isinstance(belief.space, Real)]
     if not all(all_of(belief.proper()) for belief in beliefs):
         return None
     return [diagonal(belief.moments()[1]) for belief in beliefs]

@@ -47,7 +47,8 @@ class DiracBelief(Belief):
     def on(self, space: Space) -> Self:
         if isinstance(space, Discrete) and self.space.suits(Real()):
             return self.replace(point=space.codes(self.point, "the value"), space=space)
-        return super().on(space)
+        point = space.adopt(self.point, self.space)
+        return super().on(space) if point is None else self.replace(point=point, space=space)
 
     def log_table(self) -> Array:
         if not isinstance(self.space, Discrete):
@@ -77,6 +78,10 @@ class DiracBelief(Belief):
     def entropy(self) -> Array:
         """Zero: a clamped variable adds nothing to the free energy."""
         return np.zeros(self.batch_shape)
+
+    def expected_log(self, site: Site) -> Array:
+        joint = isinstance(site, TableSite)  # whose states are numbered as one
+        return (site.replace(shape=(site.values.shape[-1],)) if joint else site).log_value(self.point)  # type: ignore[attr-defined]
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         return np.repeat(self.point[None], count, axis=0)
@@ -108,7 +113,7 @@ def located(values: Array, space: Space | None) -> tuple[Array, Space]:
     if space is None:
         values = np.atleast_1d(values)
         return values, Real(values.shape[-1])
-    if space.event_shape and values.shape[-1:] != space.event_shape:
+    if space.event_shape and values.shape[-len(space.event_shape) :] != space.event_shape:
         raise ValueError(f"values of shape {values.shape} do not lie in {space}")
     return space.pack(values), space
 

@@ -1,34 +1,141 @@
-"""Likelihoods that can only be evaluated, which is all that samples and points need."""
+"""Beliefs that can only be evaluated. Their products are integrated when that is asked for."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
 
-from lenticulum_core.arrays import Array, Mask
+from lenticulum_core.arrays import LOG_TWO_PI, Array, Integers, Mask, all_of, any_of, log_sum_exp, matvec
+from lenticulum_core.batching import lazy
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
-from lenticulum_core.products import combine, joint_batch
+from lenticulum_core.beliefs.sample import SampleBelief
+from lenticulum_core.errors import ContradictionError, ImproperBeliefError, NoRuleError
+from lenticulum_core.products import combine, joint_batch, log_overlap
+from lenticulum_core.spaces import Real, common_space
+from lenticulum_core.tilting import integrate_tilted
+
+_DRAWS = 2**14
 
 
 class PointwiseBelief(Belief):
-    """A subclass defines ``log_density``. Its products are not worked out, but kept as they are."""
+    """A subclass defines ``log_density``; and ``proper`` and ``draw``, if it is a distribution."""
 
     def proper(self) -> Mask:
         return np.zeros(self.batch_shape, dtype=bool)
 
+    def landmarks(self) -> Sequence[Array]:
+        """For a scalar, values that tell quadrature where the mass is, or where it ends."""
+        return ()
+
+    def moments(self) -> tuple[Array, Array]:
+        return self._integrals[1:]
+
+    def collapsed(self) -> Mask:
+        if self.space.dimension == 1 or not all_of(self.proper()):
+            return super().collapsed()
+        return self._weighted[0].collapsed()
+
+    def _parts(self) -> list[Belief]:
+        return [self]
+
+    def _unscaled(self, points: Array) -> Array:
+        return self.log_density(points)
+
+    @lazy
+    def _integrals(self) -> tuple[Array, Array, Array]:
+        """The log-mass, mean and covariance: by quadrature for a scalar, and else by sampling."""
+        if not isinstance(self.space, Real):
+            raise self._no_rule(f"integral on {self.space}", "Weigh samples by it instead.")
+        if not all_of(self.proper()):
+            raise ImproperBeliefError("a likelihood has no mean. Combine it with a prior first.")
+        if self.space.dimension > 1:
+            return self._weighted[1], *self._weighted[0].moments()
+        shape, count = self.batch_shape, math.prod(self.batch_shape)
+        marks = np.array([np.broadcast_to(mark, shape).ravel() for mark in self._marks()])
+        centre, var = np.median(marks, axis=0), np.ptp(marks, axis=0) ** 2 / 16 + 1e-300
+        flat = self.flatten(shape)
+
+        def logs(x: Array, at: Integers) -> Array:  # against a Gaussian that is divided out again
+            ruler = (LOG_TWO_PI + np.log(var[at]) + (x - centre[at]) ** 2 / var[at]) / 2
+            return flat.take(at)._unscaled(x[..., None]) + ruler
+
+        tilted = integrate_tilted(logs, centre, var, marks.reshape(-1, count))
+        mean, spread = centre + np.sqrt(var) * tilted.shift, var * tilted.ratio
+        return tilted.log_mass.reshape(shape), mean.reshape(*shape, 1), spread.reshape(*shape, 1, 1)
+
+    def _marks(self) -> list[Array]:
+        marks: list[Array] = []
+        for part in self._parts():
+            if isinstance(part, PointwiseBelief):
+                marks += part.landmarks()
+            elif all_of(part.proper()):
+                mean, cov = part.moments()
+                marks += [mean[..., 0] + k * np.sqrt(cov[..., 0, 0]) for k in (-6, 0, 6)]
+        return marks or [np.array(-1.0), np.array(1.0)]
+
+    @lazy
+    def _weighted(self) -> tuple[SampleBelief, Array]:
+        """The same draws every time, from a part that has them, weighed by the others."""
+        parts, rng = self._parts(), np.random.default_rng(0)
+        proper = [part for part in parts if all_of(part.proper())]
+        source = min(proper, key=lambda part: float(np.sum(part.var)) if isinstance(part, GaussianBelief) else np.inf)
+        if isinstance(source, GaussianBelief):  # with exactly its own mean and covariance
+            noise = rng.standard_normal((_DRAWS // 2, self.space.dimension))
+            noise = np.vstack([noise, -noise]) @ np.linalg.inv(np.linalg.cholesky(2 * noise.T @ noise / _DRAWS)).T
+            points = source.moments()[0] + matvec(source.root(), noise.reshape(_DRAWS, *[1] * len(self.batch_shape), -1))
+        else:
+            points = source.broadcast_to(self.batch_shape).draw(rng, _DRAWS)
+        logs = self._unscaled(points) - source.log_density(points)
+        samples = SampleBelief(np.moveaxis(points, 0, -2), space=self.space).reweight(logs)
+        return samples, log_sum_exp(np.moveaxis(logs, 0, -1)) - np.log(_DRAWS)
+
 
 class _Product(PointwiseBelief):
     event_ndims: ClassVar[Mapping[str, int]] = {"first": 0, "second": 0}
+    approximate = True
 
     def __init__(self, first: Belief, second: Belief) -> None:
         joint_batch(first, second)
-        self.first, self.second, self.space = first, second, first.space
+        self.first, self.second = first, second
+        self.space = common_space(first.space, second.space)
+
+    def proper(self) -> Mask:
+        return np.broadcast_to(self.first.proper() | self.second.proper(), self.batch_shape)
 
     def log_density(self, points: Array) -> Array:
+        logs = self.first.log_density(points) + self.second.log_density(points)
+        return logs - self.log_mass() if all_of(self.proper()) else logs
+
+    def log_weight(self, points: Array) -> Array:
+        return self.first.log_weight(points) + self.second.log_weight(points)
+
+    def log_mass(self) -> Array:
+        return self._integrals[0] if all_of(self.proper()) else np.full(self.batch_shape, np.inf)
+
+    def moments(self) -> tuple[Array, Array]:
+        if any_of(self._integrals[0] == -np.inf):
+            raise ContradictionError("the beliefs have no value in common")
+        return super().moments()
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        raise NoRuleError("a product of densities has no sampler. Weigh samples of one by the other.")
+
+    def _parts(self) -> list[Belief]:
+        pair = self.first, self.second
+        return [part for b in pair for part in (b._parts() if isinstance(b, _Product) else [b])]
+
+    def _unscaled(self, points: Array) -> Array:
         return self.first.log_density(points) + self.second.log_density(points)
+
+
+@log_overlap.register(PointwiseBelief, PointwiseBelief)
+@log_overlap.register(PointwiseBelief, GaussianBelief)
+def _overlap(a: Belief, b: Belief) -> Array:
+    return _Product(a, b).log_mass()[()]
 
 
 combine.register(PointwiseBelief, PointwiseBelief)(_Product)

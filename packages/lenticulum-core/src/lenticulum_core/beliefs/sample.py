@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,11 @@ from lenticulum_core.beliefs.dirac import as_numbers, image, located, same
 from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import ContradictionError, NoRuleError
 from lenticulum_core.spaces import Real, Space
+
+
+def fewest_trusted(count: int) -> float:
+    """The effective number of samples, out of ``count``, below which their weights have collapsed."""
+    return max(min(100, count / 10), 1.01) if count > 1 else 0.0
 
 
 class SampleBelief(Belief):
@@ -55,10 +60,14 @@ class SampleBelief(Belief):
         total: Array = weights.sum(axis=-1, keepdims=True)
         return weights / total
 
+    def on(self, space: Space) -> Self:
+        points = space.adopt(self.points, self.space)
+        return super().on(space) if points is None else self.replace(points=points, space=space)
+
     def collapsed(self) -> Mask:
-        """Where the effective number of samples is below both 100 and a tenth of them."""
+        """Where the effective number of samples is about 1, or below both 100 and a tenth of them."""
         effective = 1 / (self.weights**2).sum(axis=-1)
-        return np.broadcast_to(effective < min(100, self.points.shape[-2] / 10), self.batch_shape)
+        return np.broadcast_to(effective < fewest_trusted(self.points.shape[-2]), self.batch_shape)
 
     def particles(self, batch_ndim: int) -> tuple[Array, Array]:
         """Points and log-weights with the draws first, to broadcast against another batch."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum.factors.likelihood import Likelihood
-from lenticulum_core.arrays import Array, any_of, positive_array, real_array, subscript
+from lenticulum_core.arrays import Array, count_array, positive_array, real_array, subscript
 
 
 class Poisson(Likelihood):
@@ -19,11 +19,7 @@ class Poisson(Likelihood):
     def __init__(self, counts: ArrayLike, *, exposure: ArrayLike = 1.0) -> None:
         from scipy.special import gammaln, xlogy
 
-        k = real_array(counts, "counts")
-        if any_of(bad := (k < 0) | (k > np.floor(k)) | np.isinf(k)):
-            raise ValueError(
-                f"counts{subscript(bad)} is {k[bad][0]}; it must be a whole number >= 0"
-            )
+        k = count_array(counts, "counts")
         # Measured from the peak, the large terms of a large count cancel before they are rounded.
         span = real_array(exposure, "exposure")
         silent = np.isnan(k) | ((k == 0) & (span == 0))

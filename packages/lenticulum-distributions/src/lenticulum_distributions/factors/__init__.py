@@ -1,0 +1,1 @@
+"""Factors that are conjugate to the families."""
