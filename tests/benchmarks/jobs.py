@@ -247,6 +247,28 @@ def reach(count, seed=0):
     return hand_of(np.random.default_rng(seed).uniform([-3.1, 0.1], [3.1, 3.0], (count, 2)))
 
 
+class Returns(NamedTuple):
+    returns: np.ndarray
+    count: int
+
+
+def volatility(count):
+    """The first 200 daily returns of the pound in dollars, in per cent."""
+    rates = np.loadtxt(DATA / "series/GBP_vs_USD_9798.txt", skiprows=2, usecols=3, comments="(C)")
+    return Returns(100 * np.diff(np.log(rates))[:200], count)
+
+
+def cloud(count, size, seed=0):
+    """Samples and queries from two clusters."""
+    rng = np.random.default_rng(seed)
+    return rng.standard_normal((2, count, size)) + 3 * rng.integers(2, size=(2, count, 1))
+
+
+def noisy_walk(steps, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.normal(0, 0.7, steps).cumsum() + rng.normal(0, 1.5, steps)
+
+
 JOBS = {
     "smoother, state 1, T=1e6": ("smoother", {"state": 1, "obs": 1, "steps": 1_000_000}),
     "smoother, state 4, T=1e5": ("smoother", {"state": 4, "obs": 2, "steps": 100_000}),
@@ -292,6 +314,14 @@ JOBS = {
     "track, manoeuvres": ("manoeuvres", {"steps": 10_000, "outliers": False}),
     "track, outliers": ("outliers", {"steps": 10_000, "outliers": True}),
     "arm, 1e4 queries": ("reach", {"count": 10_000}),
+    "volatility, 1e5 particles": ("volatility", {"count": 100_000}),
+    "volatility, 100 particles": ("volatility", {"count": 100}),
+    **{
+        f"kde, 1e5 points in {size}-D": ("cloud", {"count": 100_000, "size": size})
+        for size in (1, 2, 3, 4)
+    },
+    "variational, 100 steps": ("short_walk", {"steps": 100}),
+    "variational smoother": ("noisy_walk", {"steps": 10_000}),
     "ratings, 300 games": ("settled", {"games": 300}),
     "ratings, football": ("football", {"games": 49_520}),
     "ratings, 1e5 games": ("history", {"games": 100_000}),
@@ -303,6 +333,8 @@ MAKERS = {
     "reading": network,
     "viterbi": hmm,
     **{maker.__name__: maker for maker in (football, history, mixture, swinging, turning, reach)},
+    **{maker.__name__: maker for maker in (volatility, cloud, noisy_walk)},
+    "short_walk": noisy_walk,
     "manoeuvres": target,
     "outliers": target,
     "settled": history,

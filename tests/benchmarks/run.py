@@ -17,7 +17,17 @@ from jobs import DATA, JOBS, MAKERS
 
 # dynamax adds 1e-9 to every solve, and pyAgrum and PGMax hold their numbers in float32.
 # The rating peers are timed as their users run them, which stops short of the fixed point.
-AGREEMENT = {"pgmax": 1e-3, "ttt_settled": 1e-5, "ttt": 0.2, "kickscore": 0.2, "stonesoup": 0.1}
+AGREEMENT = {
+    "pgmax": 1e-3,
+    "ttt_settled": 1e-5,
+    "ttt": 0.2,
+    "kickscore": 0.2,
+    "stonesoup": 0.1,
+    "particles": 2e-3,
+    "bayespy": 0.03,
+    "bayespy_settled": 1e-4,
+    "scipy": 1e-3,
+}
 DEFAULT_AGREEMENT = 1e-6
 # Peers conflict with one another, so these get an environment each. dynamax is fastest on this jax.
 ENVIRONMENTS = {
@@ -25,6 +35,8 @@ ENVIRONMENTS = {
     "gtsam": ["gtsam==4.3.0"],
     **{side: ["pyagrum"] for side in ("lazy", "shenoy", "pyagrum")},
     **{side: ["filterpy"] for side in ("filterpy", "imm", "kalman")},
+    "particles": ["particles==0.4", "numpy<2"],
+    **{side: ["bayespy"] for side in ("bayespy", "bayespy_settled")},
     "stonesoup": ["stonesoup"],
     "pgmpy": ["pgmpy==1.1.2"],
     "hmmlearn": ["hmmlearn"],
@@ -50,6 +62,10 @@ PEERS = {
     "turning": ["filterpy"],
     "manoeuvres": ["imm", "kalman"],
     "outliers": ["imm", "kalman"],
+    "volatility": ["particles"],
+    "cloud": ["scipy"],
+    "short_walk": ["bayespy_settled"],
+    "noisy_walk": ["bayespy"],
     "reach": ["scipy"],
 }
 GAUSSIAN = """
@@ -189,7 +205,9 @@ if __name__ == "__main__":
     for name in JOBS:
         if not any(word in name for word in words):
             continue
-        if ("name" in JOBS[name][1] or "football" in name) and not DATA.is_dir():
+        if (
+            "name" in JOBS[name][1] or JOBS[name][0] in ("football", "volatility")
+        ) and not DATA.is_dir():
             print(f"{name:28}skipped: ../shared/data is not there")
         else:
             agreed &= compare(name)

@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 
 import discrete_sides
+import extension_sides
 import gaussian_sides
 import rating_sides
 import tracking_sides
 from jobs import JOBS, MAKERS
 
+SIDES = [gaussian_sides, discrete_sides, rating_sides, tracking_sides, extension_sides]
 TINY = {
     "steps": 100,
     "side": 6,
@@ -34,9 +36,7 @@ def megabytes(field):
 
 def main(side, name, output):
     kind, options = JOBS[name]
-    prepare = (
-        vars(gaussian_sides) | vars(discrete_sides) | vars(rating_sides) | vars(tracking_sides)
-    )[f"{side}_{kind}"]
+    prepare = {k: v for module in SIDES for k, v in vars(module).items()}[f"{side}_{kind}"]
     prepare(MAKERS[kind](**{key: TINY.get(key, value) for key, value in options.items()}))()
     job = MAKERS[kind](**options)
 

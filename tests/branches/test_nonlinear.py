@@ -292,3 +292,45 @@ def test_the_real_drive_is_bridged(tmp_path, capsys):
     example = runpy.run_path(str(Path(__file__).parents[2] / "docs/examples/drive.py"))
     example["main"](DATA / "series/car_gps_imu_2014-03-26.csv.gz", tmp_path / "drive.png")
     assert float(re.search(r"missed by (\S+) m", capsys.readouterr().out)[1]) < 10
+
+
+@pytest.mark.parametrize(
+    ("residual", "x", "roots"),
+    [
+        (lambda x, y: y**2 - x, 1e12, [-1e6, 1e6]),
+        (lambda x, y: x**2 + y**2 - 6.4e6**2, 0.6 * 6.4e6, [-5.12e6, 5.12e6]),
+        (lambda x, y: x**2 + (y - 100) ** 2 - 1, 0.6, [99.2, 100.8]),
+        (lambda x, y: (y - 10) * (y - 20) * (y - 30) - x, 0.0, [10, 20, 30]),
+    ],
+)
+def test_roots_that_are_large_or_huddled(residual, x, roots):
+    assert_allclose(
+        ln.Relation(residual, PLANE, var=0).message("y", x=ln.DiracBelief(x)).components.mean, roots
+    )
+
+
+def test_two_ranges_keep_the_mirror_image():
+    g = ln.FactorGraph()
+    place, ranges = g.variable("place", ln.Real(2)), g.variable("ranges", shape=2)
+    g.add(ln.Prior(ln.Gaussian([0, 0], 100)), place)
+    g.add(
+        ln.Function(
+            lambda p, east: np.hypot(p[..., 0] - east, p[..., 1]), var=0.01, data=([0, 6],)
+        ),
+        place,
+        ranges,
+    )
+    g.observe(ranges, 5)
+    belief = ln.infer(g)[place]
+    assert_allclose(
+        [np.sort(belief.components.mean[:, 1]), belief.weights], [[-4, 4], [0.5, 0.5]], atol=0.01
+    )
+
+
+def test_a_near_miss_in_a_graph_is_not_passed_off_as_the_prior():
+    g = ln.FactorGraph()
+    g.add(ln.Function(np.square, var=0.01), g.variable("x"), g.variable("y"))
+    g.add(ln.Prior(ln.Normal(0, 1)), g["x"])
+    g.observe("y", -0.1)
+    with pytest.raises(ln.ImproperBeliefError, match="tangent"):
+        ln.infer(g)

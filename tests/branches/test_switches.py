@@ -261,3 +261,20 @@ def test_a_long_chain_in_any_form_is_close_to_its_every_case(form):
     assert_allclose(post[s].p, exact[s].p, atol=0.05)
     assert_allclose(post.log_evidence, exact.log_evidence, atol=0.1)
     assert_allclose(post.sample(0, 200)[s].mean(axis=0), exact[s].p, atol=0.15)
+
+
+@pytest.mark.parametrize("slope", [0, 1])
+def test_many_readings_of_one_value_do_not_follow_their_outliers(slope):
+    g = ln.FactorGraph()
+    x, y, s = g.variable("x"), g.variable("y", shape=30), g.variable("s", ln.Discrete(2), 30)
+    g.add(ln.Prior(ln.Normal(0, 100)), x)
+    g.add(ln.Prior(ln.BernoulliBelief(0.1)), s)
+    g.add(ln.Switch([ln.LinearGaussian(1, var=0.01), ln.LinearGaussian(slope, var=100)]), s, x, y)
+    g.observe(y, [5, 5.1, 4.9, 5.05, -7, 12] * 5)
+    assert_allclose(ln.infer(g)[x].mean, 5.0125, atol=1e-3)
+
+
+def test_flooding_through_a_gap():
+    g = chain(Y, "outliers")
+    flooded = ln.infer(g, schedule=ln.FloodingSchedule(), max_components=64)
+    assert_allclose(flooded["s"].p, ln.infer(g)["s"].p)

@@ -25,7 +25,9 @@ def test_each_family_against_scipy(belief, oracle):
     assert_allclose(ln.belief_logdensity(belief, draws[:3]), [oracle.logpdf(x) for x in draws[:3]])
     assert_allclose([belief.mean, belief.var], [oracle.mean(), oracle.var()])
     assert_allclose(ln.variable_entropy(belief), oracle.entropy())
-    assert_allclose([draws.mean(axis=0), draws.var(axis=0)], [oracle.mean(), oracle.var()], rtol=0.05)
+    assert_allclose(
+        [draws.mean(axis=0), draws.var(axis=0)], [oracle.mean(), oracle.var()], rtol=0.05
+    )
     assert_allclose(ld.as_distribution(belief).logpdf(draws[0]), oracle.logpdf(draws[0]))
     assert_allclose(ld.as_belief(oracle).on(belief.space).natural, belief.natural)
 
@@ -35,14 +37,18 @@ def test_each_family_against_scipy(belief, oracle):
 def test_the_algebra(a, power):
     b, points = ln.temper(a, power), a.sample(1, 4)
     product = ln.combine(a, b)
-    wanted = ln.belief_logdensity(a, points) + ln.belief_logdensity(b, points) - ln.log_overlap(a, b)
+    wanted = (
+        ln.belief_logdensity(a, points) + ln.belief_logdensity(b, points) - ln.log_overlap(a, b)
+    )
     assert_allclose(ln.belief_logdensity(product, points), wanted, atol=1e-10)
     assert ln.belief_distance(ln.divide(product, b), a) < 1e-9
     assert np.ptp(ln.belief_logdensity(b, points) - power * ln.belief_logdensity(a, points)) < 1e-10
     assert not ln.isproper(ln.divide(a, ln.temper(a, 9)))
 
 
-@pytest.mark.parametrize("belief", [belief for belief, _ in PAIRS] + [ld.Gamma(shape=0.2, rate=1e6), ld.Beta(900, 3)])
+@pytest.mark.parametrize(
+    "belief", [belief for belief, _ in PAIRS] + [ld.Gamma(shape=0.2, rate=1e6), ld.Beta(900, 3)]
+)
 def test_fitting_weighted_samples_recovers_the_product(belief):
     weighted = ln.combine(ld.draw(belief, 40_000, rng=0), ln.temper(belief, 0.1))
     assert ln.belief_distance(ld.fit(type(belief), weighted), ln.temper(belief, 1.1)) < 0.03
@@ -79,7 +85,9 @@ def test_exact_conversions():
     for d in (stats.norm(1, 2), stats.Normal(mu=1, sigma=2)):
         assert repr(ld.as_belief(d)) == "Normal(1.0, var=4.0)"
     assert ld.as_distribution(ln.Normal(1, 4), frozen=False).standard_deviation() == 2
-    assert_allclose(ld.as_distribution(ld.as_belief(stats.multivariate_normal([1, 2], SCALE))).cov, SCALE)
+    assert_allclose(
+        ld.as_distribution(ld.as_belief(stats.multivariate_normal([1, 2], SCALE))).cov, SCALE
+    )
     assert_allclose(ld.as_belief(stats.bernoulli([0.2, 0.7])).p, [0.2, 0.7])
     assert_allclose(ld.as_belief(stats.binom(2, 0.5)).probs, [0.25, 0.5, 0.25])
     dice = ld.as_belief(ld.as_distribution(ln.CategoricalBelief([1, 3], labels=[2, 9])))
@@ -91,7 +99,16 @@ def test_exact_conversions():
     assert ld.draw(stats.poisson([1, 2]), 7, rng=0).batch_shape == (2,)
 
 
-@pytest.mark.parametrize("d", [stats.laplace(1, 0.5), stats.cauchy(2), stats.gamma(2), stats.Uniform(a=0, b=1), stats.make_distribution(stats.t)(df=3)])
+@pytest.mark.parametrize(
+    "d",
+    [
+        stats.laplace(1, 0.5),
+        stats.cauchy(2),
+        stats.gamma(2),
+        stats.Uniform(a=0, b=1),
+        stats.make_distribution(stats.t)(df=3),
+    ],
+)
 @pytest.mark.parametrize("linked", [False, True])
 def test_any_density_is_a_prior_or_a_likelihood(d, linked):
     g = ln.FactorGraph()
@@ -101,16 +118,29 @@ def test_any_density_is_a_prior_or_a_likelihood(d, linked):
     g.observe(y[0], 0.8)
     g.add(ln.LinearGaussian(1, var=1), x if linked else y[0], y[1])
     edges = {"a": -9, "b": 9, "points": [0, 1]}
-    mass, first, second = (integrate.quad(lambda x, k=k: x**k * d.pdf(x) * stats.norm.pdf(0.8, x, 0.5**0.5), **edges)[0] for k in range(3))
+    mass, first, second = (
+        integrate.quad(lambda x, k=k: x**k * d.pdf(x) * stats.norm.pdf(0.8, x, 0.5**0.5), **edges)[
+            0
+        ]
+        for k in range(3)
+    )
     post = ln.infer(g)
-    assert_allclose([post[x].mean, post[x].var, post.log_evidence], [first / mass, second / mass - (first / mass) ** 2, np.log(mass)], atol=1e-6)
+    assert_allclose(
+        [post[x].mean, post[x].var, post.log_evidence],
+        [first / mass, second / mass - (first / mass) ** 2, np.log(mass)],
+        atol=1e-6,
+    )
 
 
 def test_batched_and_vector_densities():
     product = ln.combine(ld.as_belief(stats.laplace([0, 3])), ln.Normal(1, 1))
-    assert_allclose(product.mean[1], ln.combine(ld.as_belief(stats.laplace(3)), ln.Normal(1, 1)).mean)
+    assert_allclose(
+        product.mean[1], ln.combine(ld.as_belief(stats.laplace(3)), ln.Normal(1, 1)).mean
+    )
     nearly_normal = ld.as_belief(stats.multivariate_t([2, 0], df=1e6))
-    assert_allclose(ln.project(ln.combine(nearly_normal, ln.Gaussian([0, 0], 1))).mean, [1, 0], atol=0.03)
+    assert_allclose(
+        ln.project(ln.combine(nearly_normal, ln.Gaussian([0, 0], 1))).mean, [1, 0], atol=0.03
+    )
 
 
 def test_bijections_carry_the_density():
@@ -122,8 +152,12 @@ def test_bijections_carry_the_density():
         assert_allclose([image.mean, image.var], oracle.stats(), rtol=1e-6)
     odds = ln.pushforward(ld.logit, ld.Beta(2, 3))
     assert_allclose(odds.mean, special.digamma(2) - special.digamma(3))
-    assert_allclose(ln.belief_logdensity(ln.pushforward(ld.expit, odds), 0.3), stats.beta.logpdf(0.3, 2, 3))
+    assert_allclose(
+        ln.belief_logdensity(ln.pushforward(ld.expit, odds), 0.3), stats.beta.logpdf(0.3, 2, 3)
+    )
     shifted = ln.pushforward(ld.Affine(2, 1), ld.Gamma(shape=3, rate=1))
     assert_allclose(ln.belief_logdensity(shifted, y), stats.gamma.logpdf(y, 3, 1, 2))
-    assert_allclose(ln.pushforward(ld.Affine(SCALE, [1, 0]), ln.Gaussian([0, 0], 1)).cov, SCALE @ SCALE)
+    assert_allclose(
+        ln.pushforward(ld.Affine(SCALE, [1, 0]), ln.Gaussian([0, 0], 1)).cov, SCALE @ SCALE
+    )
     assert_allclose(ln.pushforward(ld.exp, ln.SampleBelief([0.0, 1.0])).samples, [1, np.e])

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -15,7 +17,9 @@ METHODS = ["systematic", "stratified", "residual"]
 @given(st.integers(0, 2**32 - 1), st.integers(1, 50))
 def test_resampling_keeps_the_count_and_never_picks_a_zero(method, seed, count):
     weights = np.random.default_rng(seed).random(8) * [0, 1, 1, 0, 1, 1, 1, 0]
-    picks = lp.resample(ln.SampleBelief(np.arange(8.0), weights), count, method=method, rng=seed).samples
+    picks = lp.resample(
+        ln.SampleBelief(np.arange(8.0), weights), count, method=method, rng=seed
+    ).samples
     copies, shares = np.bincount(picks.astype(int), minlength=8), count * weights / weights.sum()
     assert copies.sum() == count
     assert not copies[weights == 0].any()
@@ -26,7 +30,9 @@ def test_resampling_keeps_the_count_and_never_picks_a_zero(method, seed, count):
 def test_resampling_is_unbiased(method):
     many = ln.SampleBelief(np.arange(4.0), np.tile([0.07, 0.4, 0.33, 0.2], (4000, 1)))
     picks = lp.resample(many, 5, method=method, rng=0).samples
-    assert_allclose(np.bincount(picks.astype(int).ravel()) / picks.size, many.weights[0], atol=0.006)
+    assert_allclose(
+        np.bincount(picks.astype(int).ravel()) / picks.size, many.weights[0], atol=0.006
+    )
     assert_allclose(lp.effective_sample_size([-1e4, -1e4, -np.inf]), 2)
 
 
@@ -34,16 +40,29 @@ def test_resampling_is_unbiased(method):
 def test_kernel_densities_match_scipy_even_far_out(size):
     rng = np.random.default_rng(size)
     points = rng.standard_t(5, (6000, size)) @ rng.normal(size=(size, size)) + 1e4
-    weights, queries = rng.random(6000) ** 4, np.vstack([points[:5000], 1e4 + 9 * rng.normal(size=(500, size))])
+    weights, queries = (
+        rng.random(6000) ** 4,
+        np.vstack([points[:5000], 1e4 + 9 * rng.normal(size=(500, size))]),
+    )
     ours = ln.belief_logdensity(lp.kde(ln.SampleBelief(points, weights)), queries)
-    assert_allclose(ours[4000:], stats.gaussian_kde(points.T, weights=weights).logpdf(queries[4000:].T), atol=1e-3)
+    assert_allclose(
+        ours[4000:],
+        stats.gaussian_kde(points.T, weights=weights).logpdf(queries[4000:].T),
+        atol=1e-3,
+    )
 
 
 def test_two_particle_sets_pool_through_a_density():
     a, b = (ln.SampleBelief(ln.Normal(mean, 1).sample(mean, 20_000)) for mean in (0, 2))
-    for pooled in (ln.combine(a, lp.kde(b)), ln.combine(lp.kde(a), lp.kde(b)), ln.combine(lp.kde(a), ln.Normal(2, 1))):
+    for pooled in (
+        ln.combine(a, lp.kde(b)),
+        ln.combine(lp.kde(a), lp.kde(b)),
+        ln.combine(lp.kde(a), ln.Normal(2, 1)),
+    ):
         assert_allclose([pooled.mean, pooled.var], [1, 0.5], atol=0.03)
-    assert_allclose(ln.log_overlap(lp.kde(a), lp.kde(b)), stats.norm.logpdf(2, 0, 2**0.5), atol=0.04)
+    assert_allclose(
+        ln.log_overlap(lp.kde(a), lp.kde(b)), stats.norm.logpdf(2, 0, 2**0.5), atol=0.04
+    )
     with pytest.raises(ln.ImproperBeliefError, match="every direction"):
         lp.kde(np.outer(np.arange(9.0), [1, 2]))
 
@@ -52,7 +71,9 @@ def test_arithmetic_tracks_dependence():
     rng = np.random.default_rng(0)
     x, y = (lp.uncertain(ln.Normal(mean, var), 20_000, rng) for mean, var in [(1, 4), (2, 9)])
     assert not (x - x).samples.any()
-    assert_allclose([(x + y).var, (x + x).var, (x * y).mean, (x > 1).mean], [13, 16, 2, 0.5], rtol=0.04)
+    assert_allclose(
+        [(x + y).var, (x + x).var, (x * y).mean, (x > 1).mean], [13, 16, 2, 0.5], rtol=0.04
+    )
     assert_allclose((np.sin(x) ** 2 + np.cos(x) ** 2).samples, 1)
     assert_allclose(np.where(x > 0, x, -x).samples, abs(x).samples)
     vector = np.array([1.0, 2.0]) * x + [0, 1]
@@ -96,7 +117,9 @@ def exactly(step=None):
 def test_errors_fall_at_the_monte_carlo_rate_and_the_evidence_is_unbiased(proposal):
     post, errors = exactly(), []
     for n in (30, 3000):
-        runs = [lp.run_filter(walk(), READINGS, n, rng=seed, proposal=proposal) for seed in range(150)]
+        runs = [
+            lp.run_filter(walk(), READINGS, n, rng=seed, proposal=proposal) for seed in range(150)
+        ]
         errors.append(np.sqrt(np.mean([(run.mean[-1] - post["x"].mean[-1]) ** 2 for run in runs])))
         ratios = np.exp([run.log_evidence - post.log_evidence for run in runs])
         assert abs(ratios.mean() - 1) < 3.5 * stats.sem(ratios)
@@ -104,7 +127,10 @@ def test_errors_fall_at_the_monte_carlo_rate_and_the_evidence_is_unbiased(propos
 
 
 def test_stepping_smoothing_and_seeds():
-    run, running = lp.run_filter(walk(), READINGS, 20_000, rng=1, keep=True), lp.ParticleFilter(walk(), 20_000, rng=1)
+    run, running = (
+        lp.run_filter(walk(), READINGS, 20_000, rng=1, keep=True),
+        lp.ParticleFilter(walk(), 20_000, rng=1),
+    )
     assert sum(map(running.step, READINGS)) == run.log_evidence
     assert_allclose(running.belief.mean, run.mean[-1])
     smoothed, exact = lp.smooth(run, 20_000, rng=0), exactly()["x"]
@@ -119,15 +145,22 @@ def test_a_collapse_is_reported():
     assert (running.step(np.nan), running.collapsed) == (0, False)
     assert_allclose(running.belief.weights, 0.5)
     running.step(100.0)
-    assert_allclose([np.diff(running.belief.log_weights)[0], -running.log_evidence], [99.5, 4902.1120857])
+    assert_allclose(
+        [np.diff(running.belief.log_weights)[0], -running.log_evidence], [99.5, 4902.1120857]
+    )
     assert running.collapsed
     assert "COLLAPSED at step 1" in repr(lp.run_filter(model, [None, 100.0, 1.0]))
     with pytest.raises(ValueError, match="step 0, a log-density is nan"):
-        lp.run_filter(lp.Model(ln.Normal(0, 1), model.transition, lambda y, x, t: x * np.nan), [1.0])
+        lp.run_filter(
+            lp.Model(ln.Normal(0, 1), model.transition, lambda y, x, t: x * np.nan), [1.0]
+        )
 
 
 def test_a_simulator_in_a_chain_of_gaussian_factors():
-    step = lp.Simulator(lambda rng, x: 0.9 * x + 0.5 * rng.standard_normal(x.shape), lambda y, x: stats.norm.logpdf(y, 0.9 * x, 0.5))
+    step = lp.Simulator(
+        lambda rng, x: 0.9 * x + 0.5 * rng.standard_normal(x.shape),
+        lambda y, x: stats.norm.logpdf(y, 0.9 * x, 0.5),
+    )
     post, exact = exactly(step), exactly()
     assert not post.exact
     assert_allclose([post["x"].mean, post["x"].var], [exact["x"].mean, exact["x"].var], atol=0.03)
@@ -136,7 +169,9 @@ def test_a_simulator_in_a_chain_of_gaussian_factors():
 
 @pytest.mark.parametrize("sampled", [False, True])
 def test_a_simulator_in_both_directions(sampled):
-    noisy = lp.Simulator(lambda rng, x: x**2 + rng.laplace(size=x.shape), lambda y, x: stats.laplace.logpdf(y, x**2))
+    noisy = lp.Simulator(
+        lambda rng, x: x**2 + rng.laplace(size=x.shape), lambda y, x: stats.laplace.logpdf(y, x**2)
+    )
     prior, g = ln.Normal(1, 1), ln.FactorGraph()
     x, y, z = g.variable("x"), g.variable("y"), g.variable("z")
     g.add(ln.Prior(ln.SampleBelief(prior.sample(0, 50_000)) if sampled else prior), x)
@@ -147,4 +182,18 @@ def test_a_simulator_in_both_directions(sampled):
     axis = np.linspace(-6, 8, 20_001)
     logs = stats.norm.logpdf(axis, 1) + stats.laplace.logpdf(3, axis**2)
     post = ln.infer(g)
-    assert_allclose([post[x].mean, post.log_evidence], [special.softmax(logs) @ axis, special.logsumexp(logs) + np.log(7e-4)], atol=0.02)
+    assert_allclose(
+        [post[x].mean, post.log_evidence],
+        [special.softmax(logs) @ axis, special.logsumexp(logs) + np.log(7e-4)],
+        atol=0.02,
+    )
+
+
+def test_large_draws_are_independent_and_survive_pickling():
+    model = lp.Model(ln.Normal(0, 0), lambda rng, x, t: rng.normal(x, 2), walk().log_likelihood)
+    running = lp.ParticleFilter(model, 60_000, rng=0)
+    running.step(), running.step()
+    first, second = running.belief.samples.reshape(2, -1)
+    assert_allclose(np.cov(first, second), 4 * np.eye(2), atol=0.1)
+    copy = pickle.loads(pickle.dumps(running._rng))
+    assert (copy.standard_normal(50_000) == running._rng.standard_normal(50_000)).all()

@@ -1,13 +1,12 @@
 """Beliefs, their algebra, and the contract that factors keep. It knows no graph."""
 
-from lenticulum_core.sites.natural import FamilySpace, NaturalSite
-from lenticulum_core.beliefs.pointwise import PointwiseBelief
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.categorical import BernoulliBelief, CategoricalBelief
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.mixture import MixtureBelief
 from lenticulum_core.beliefs.normal import Gaussian, Normal, uninformative
+from lenticulum_core.beliefs.pointwise import PointwiseBelief
 from lenticulum_core.beliefs.sample import SampleBelief
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.conformance import ConformanceError, check_factor
@@ -33,6 +32,7 @@ from lenticulum_core.reads import Reads
 from lenticulum_core.scalar_factor import ScalarFactor
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
+from lenticulum_core.sites.natural import FamilySpace, NaturalSite
 from lenticulum_core.sites.table import GateSite, TableSite
 from lenticulum_core.spaces import Real, Space
 from lenticulum_core.tilting import Tilted
@@ -53,9 +53,6 @@ from lenticulum_core.verbs import (
 __version__ = "0.1.0"
 
 __all__ = [
-    "FamilySpace",
-    "NaturalSite",
-    "PointwiseBelief",
     "Belief",
     "BernoulliBelief",
     "CategoricalBelief",
@@ -66,6 +63,7 @@ __all__ = [
     "DiracBelief",
     "Discrete",
     "Factor",
+    "FamilySpace",
     "FormatError",
     "GateSite",
     "Gaussian",
@@ -75,8 +73,10 @@ __all__ = [
     "LenticulumError",
     "LinearisedFactor",
     "MixtureBelief",
+    "NaturalSite",
     "NoRuleError",
     "Normal",
+    "PointwiseBelief",
     "Prior",
     "Reads",
     "Real",

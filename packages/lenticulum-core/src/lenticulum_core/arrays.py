@@ -75,7 +75,9 @@ def count_array(value: ArrayLike, name: str) -> Array:
     """A copy of ``value``, which must hold whole numbers from 0 up, or NaN for a gap."""
     counts = real_array(value, name)
     if any_of(bad := (counts < 0) | (counts > np.floor(counts)) | np.isinf(counts)):
-        raise ValueError(f"{name}{subscript(bad)} is {counts[bad][0]}; it must be a whole number >= 0")
+        raise ValueError(
+            f"{name}{subscript(bad)} is {counts[bad][0]}; it must be a whole number >= 0"
+        )
     return counts
 
 

@@ -15,9 +15,9 @@ from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import NoRuleError
 from lenticulum_core.products import log_overlap
-from lenticulum_core.sites.natural import FamilySpace, NaturalSite
 from lenticulum_core.reads import Reads
 from lenticulum_core.sites.base import Site
+from lenticulum_core.sites.natural import FamilySpace, NaturalSite
 from lenticulum_core.spaces import Space
 
 if TYPE_CHECKING:
@@ -200,7 +200,7 @@ class Factor(Batched):
 
     def _natural_site(self) -> NaturalSite | None:
         fixed = self.reads is Reads.NOTHING and isinstance(self.spaces[0], FamilySpace)
-        site = (self.sites() or [None])[0] if fixed else None
+        site = next(iter(self.sites() or ()), None) if fixed else None
         return site if isinstance(site, NaturalSite) else None
 
     def _check_channels(self, names: list[str]) -> None:

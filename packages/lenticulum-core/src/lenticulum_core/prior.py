@@ -19,8 +19,8 @@ from lenticulum_core.products import log_overlap
 from lenticulum_core.site_factor import SiteFactor
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
-from lenticulum_core.sites.table import TableSite
 from lenticulum_core.sites.natural import FamilySpace, NaturalSite
+from lenticulum_core.sites.table import TableSite
 from lenticulum_core.spaces import Real, Space
 from lenticulum_core.verbs import project
 
@@ -64,9 +64,13 @@ class Prior(Factor):
             mixture.components.site(), GaussianSite
         ):
             return Choice.of_mixture(mixture, self.spaces, self.name)
-        if isinstance(mixture, MixtureBelief) and isinstance(site := mixture.components.site(), NaturalSite):
+        if isinstance(mixture, MixtureBelief) and isinstance(
+            site := mixture.components.site(), NaturalSite
+        ):
             site = site.replace(log_scale=site.log_scale + mixture.log_weights)
-            options = [SiteFactor(site.last(k), self.spaces, self.name) for k in range(mixture.size)]
+            options = [
+                SiteFactor(site.last(k), self.spaces, self.name) for k in range(mixture.size)
+            ]
             return Choice(options, self.channels, labelled=False).replace(spaces=self.spaces)
         return None
 

@@ -55,7 +55,8 @@ def log_product(beliefs: Sequence[Belief]) -> Array:
     if len(informative) > 1 and len(sites) == len(informative):
         return reduce(lambda a, b: a.multiply(b), sites).log_integral()
     product, *others = (
-        sorted(informative, key=lambda b: (not b.approximate, b.site() is not None)) or beliefs[:1]
+        sorted(informative, key=lambda b: (not isinstance(b, SampleBelief), not b.proper().all()))
+        or beliefs[:1]
     )
     total = log_overlap(product, TrivialBelief())
     for other in others:

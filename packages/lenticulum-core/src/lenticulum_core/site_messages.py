@@ -12,12 +12,14 @@ from lenticulum_core.arrays import Array, Integers, join, log_sum_exp, matvec
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
-from lenticulum_core.beliefs.mixture import MixtureBelief
+from lenticulum_core.beliefs.mixture import MixtureBelief, weighed_components
+from lenticulum_core.beliefs.pointwise import PointwiseBelief
 from lenticulum_core.beliefs.sample import SampleBelief
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.distance import belief_distance
 from lenticulum_core.errors import ConvergenceError, ImproperBeliefError, NoRuleError
 from lenticulum_core.mixtures.messages import Combinations, unwrapped, without_cavity
+from lenticulum_core.products import log_overlap
 from lenticulum_core.reads import Reads
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
@@ -121,8 +123,21 @@ def integrate(factor: Factor, cavities: Sequence[Belief], rng: np.random.Generat
     for index, (group, site) in enumerate(zip(groups, sites, strict=True)):
         if beliefs:
             total = total - beliefs[index].expected_log(site)
-        site, sampled = group.times_cavities(site, scaled=True)
-        if sampled:
+        dense = next((c for c in group.columns if isinstance(cavities[c], PointwiseBelief)), -1)
+        site, sampled = group.times_cavities(site, skip=dense, scaled=True)
+        if dense >= 0 and not sampled:
+            message, logs = weighed_components(
+                site.marginal(group.columns[dense]), factor.spaces[dense]
+            )
+            flat = isinstance(message, GaussianBelief) and message.unscaled_site().is_flat()
+            total = (
+                total + logs + log_overlap(cavities[dense], TrivialBelief() if flat else message)
+            )
+        elif dense >= 0:
+            raise NoRuleError(
+                "a linear factor cannot weigh samples against a density; project() one"
+            )
+        elif sampled:
             site = site.marginal(np.concatenate([group.columns[c] for c in sampled]))
             points, log_weights = _pair(list(sampled.values()), site, rng)
             likelihood = GaussianBelief.from_site(site, Real(site.dimension))

@@ -41,7 +41,7 @@ class Space(ABC):
         return self == other
 
     def adopt(self, points: Array, space: Space) -> Array | None:
-        """Points of another space as this one's, if they can be. Having no density, they often can."""
+        """Points of another space as this one's, if they can be: a point has no base measure."""
         return None
 
     def pack(self, values: Array) -> Array:

@@ -84,7 +84,9 @@ def project(belief: Belief) -> Belief:
     if isinstance(belief, GaussianBelief):
         return belief
     space = belief.space
-    real = space if isinstance(space, Real) else Real(space.dimension) if space.event_shape else Real()
+    real = (
+        space if isinstance(space, Real) else Real(space.dimension) if space.event_shape else Real()
+    )
     return GaussianBelief.from_moments(*belief.moments(), real)
 
 

@@ -11,7 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from lenticulum_core import Belief, GaussianBelief, NoRuleError, PointwiseBelief, Real, differentiate
+from lenticulum_core import (
+    Belief,
+    GaussianBelief,
+    NoRuleError,
+    PointwiseBelief,
+    Real,
+    differentiate,
+)
 from lenticulum_core.arrays import Array, Mask, all_of, finite_array, matvec
 
 
@@ -19,8 +26,8 @@ from lenticulum_core.arrays import Array, Mask, all_of, finite_array, matvec
 class Bijection:
     """A vectorised function and its inverse, for ``pushforward``.
 
-    ``log_jacobian(y)`` is log |d inverse / dy|: elementwise, or for the whole vector. By default it is
-    found by differences. Outside the function's range, ``inverse`` should give NaN.
+    ``log_jacobian(y)`` is log |d inverse / dy|: elementwise, or for the whole vector. By default it
+    is found by differences. Outside the function's range, ``inverse`` should give NaN.
     """
 
     forward: Callable[[Any], Any]
@@ -35,7 +42,9 @@ class Bijection:
         try:
             return belief.transform(self.forward)
         except NoRuleError:
-            if belief.space.base_measure.startswith("Lebesgue") and (isinstance(belief.space, Real) or belief.space.dimension == 1):
+            if belief.space.base_measure.startswith("Lebesgue") and (
+                isinstance(belief.space, Real) or belief.space.dimension == 1
+            ):
                 return Transformed(belief, self)
             raise
 
@@ -96,11 +105,15 @@ class Transformed(PointwiseBelief):
         with np.errstate(all="ignore"):
             x = self._apply(self.bijection.inverse, points)
             if self.bijection.log_jacobian is None:
-                slopes = differentiate(partial(self._apply, self.bijection.inverse), points, 0.1 * np.abs(points))
+                slopes = differentiate(
+                    partial(self._apply, self.bijection.inverse), points, 0.1 * np.abs(points)
+                )
                 stretch = np.linalg.slogdet(slopes)[1]
             else:
-                stretch = np.reshape(self.bijection.log_jacobian(self.space.unpack(points)), (*points.shape[:-1], -1)).sum(axis=-1)
-            inside = np.isfinite(x).all(axis=-1)
+                stretch = np.reshape(
+                    self.bijection.log_jacobian(self.space.unpack(points)), (*points.shape[:-1], -1)
+                ).sum(axis=-1)
+            inside = np.asarray(np.isfinite(x).all(axis=-1))
             logs = self.base.log_density(np.where(inside[..., None], x, 0.5)) + stretch
         return np.where(inside & (logs == logs), logs, -np.inf)
 

@@ -21,7 +21,11 @@ from lenticulum_core import (
     project,
 )
 from lenticulum_core.arrays import Array, all_of, diagonal, matvec
-from lenticulum_distributions.families.exponential import ExponentialBelief, Support, expected_statistics
+from lenticulum_distributions.families.exponential import (
+    ExponentialBelief,
+    Support,
+    expected_statistics,
+)
 from lenticulum_distributions.scipy_stats import as_belief
 
 _MOST_STEPS = 100
@@ -30,8 +34,8 @@ _MOST_STEPS = 100
 def fit(family: Any, belief: Belief) -> Belief:
     """For weighted samples, that is the one of greatest likelihood.
 
-    ``family`` is ``Gaussian``, ``CategoricalBelief``, ``Gamma``, ``Beta``, ``Dirichlet`` or ``Wishart``,
-    or a continuous family of scipy such as ``stats.t``.
+    ``family`` is ``Gaussian``, ``CategoricalBelief``, ``Gamma``, ``Beta``, ``Dirichlet``,
+    ``Wishart``, or a continuous family of scipy such as ``stats.t``.
     """
     if family in (Gaussian, Normal, GaussianBelief, CategoricalBelief, BernoulliBelief):
         return project(belief)
@@ -40,10 +44,16 @@ def fit(family: Any, belief: Belief) -> Belief:
     if not (isinstance(family, type) and issubclass(family, ExponentialBelief)):
         raise TypeError(f"cannot fit {family!r}; give a family such as Gamma or stats.t")
     own = belief.space
-    space = own if isinstance(own, Support) and own.family is family else family.space_for(own.dimension)
+    space = (
+        own
+        if isinstance(own, Support) and own.family is family
+        else family.space_for(own.dimension)
+    )
     wanted, (mean, cov) = expected_statistics(belief, space), belief.moments()
     if not (all_of(diagonal(cov) > 0) and all_of(np.isfinite(wanted))):
-        raise ImproperBeliefError(f"no {family.__name__} fits samples that do not vary, or that lie on the edge of {space}")
+        raise ImproperBeliefError(
+            f"no {family.__name__} fits samples that do not vary or lie on the edge of {space}"
+        )
     return space.belief(_newton(space, family.matching(mean, diagonal(cov), space), wanted))
 
 
@@ -54,7 +64,13 @@ def _newton(space: Support, natural: Array, wanted: Array) -> Array:
         scales = np.abs(natural) + 1e-3 * np.abs(natural).min(axis=-1, keepdims=True)
         curvature = differentiate(space.expected, natural, 1e-2 * scales + 1e-9)
         units = np.sqrt(np.abs(diagonal(curvature)))
-        step = matvec(np.linalg.pinv(curvature / units[..., None] / units[..., None, :], 1e-13), error / units) / units
+        step = (
+            matvec(
+                np.linalg.pinv(curvature / units[..., None] / units[..., None, :], 1e-13),
+                error / units,
+            )
+            / units
+        )
         while not all_of(safe := space.integrable(natural + 2 * step)):
             step = np.where(safe[..., None], step, step / 2)
         natural = natural + step
@@ -71,9 +87,15 @@ def _fit_scipy(family: Any, belief: Belief) -> Belief:
 
     def cost(parameters: Array) -> float:
         with np.errstate(all="ignore"):
-            return float(np.nan_to_num(-weights @ family.logpdf(values, *parameters), nan=1e300, posinf=1e300))
+            return float(
+                np.nan_to_num(
+                    -weights @ family.logpdf(values, *parameters), nan=1e300, posinf=1e300
+                )
+            )
 
-    best = optimize.minimize(cost, rough, method="Nelder-Mead", options={"xatol": 1e-8, "fatol": 1e-12, "maxiter": 5000})
+    best = optimize.minimize(
+        cost, rough, method="Nelder-Mead", options={"xatol": 1e-8, "fatol": 1e-12, "maxiter": 5000}
+    )
     if not best.fun < 1e300:
         raise ConvergenceError(f"no {family.name} was found that allows all the samples")
     return as_belief(family(*best.x))

@@ -74,7 +74,10 @@ class DensityBelief(PointwiseBelief):
             self._arguments = np.stack(values, axis=-1).astype(float)
         elif shape := np.shape(_draws(distribution, np.random.default_rng(0), (2,)))[1:]:
             if hasattr(distribution, "icdf") or len(shape) > 1 or self._discrete:
-                raise ValueError(f"{distribution} is a batch or has no density on vectors. Convert one element, or draw() it.")
+                raise ValueError(
+                    f"{distribution} is a batch or has no density on vectors. "
+                    "Convert one element, or draw() it."
+                )
             self.space = Real(shape[0])
 
     @property
@@ -83,12 +86,19 @@ class DensityBelief(PointwiseBelief):
         if self._arguments is None:
             return self._source
         values, source = np.moveaxis(self._arguments, -1, 0), self._source
-        return source.dist(*values[: len(source.args)], **dict(zip(source.kwds, values[len(source.args) :], strict=False)))
+        return source.dist(
+            *values[: len(source.args)],
+            **dict(zip(source.kwds, values[len(source.args) :], strict=False)),
+        )
 
     def on(self, space: Space) -> Self:
         """On their own spaces, scipy's gamma and beta are this package's."""
         name = getattr(getattr(self._source, "dist", None), "name", None)
-        if (name, space) in (("gamma", Positive()), ("expon", Positive()), ("beta", UnitInterval())):
+        if (name, space) in (
+            ("gamma", Positive()),
+            ("expon", Positive()),
+            ("beta", UnitInterval()),
+        ):
             (low, high), (mean, cov) = self.distribution.support(), self.moments()
             if all_of(np.equal(low, 0)) and all_of(np.isin(high, (1, np.inf))):
                 return space.belief(space.family.matching(mean, cov[..., 0], space))  # type: ignore[attr-defined,no-any-return]
@@ -100,16 +110,23 @@ class DensityBelief(PointwiseBelief):
     def log_density(self, points: Array) -> Array:
         method = "logpmf" if self._discrete else "logpdf"
         if self.space.dimension > 1:
-            return np.reshape(self._source.logpdf(points.reshape(-1, points.shape[-1])), points.shape[:-1])
+            return np.reshape(
+                self._source.logpdf(points.reshape(-1, points.shape[-1])), points.shape[:-1]
+            )
         return np.asarray(getattr(self.distribution, method)(points[..., 0]))
 
     def moments(self) -> tuple[Array, Array]:
         if self.space.dimension > 1:
             return super().moments()
         source = self.distribution
-        mean, var = np.asarray(source.mean()), np.asarray((getattr(source, "var", None) or source.variance)())
+        mean, var = (
+            np.asarray(source.mean()),
+            np.asarray((getattr(source, "var", None) or source.variance)()),
+        )
         if not all_of(np.isfinite(var)):
-            raise ImproperBeliefError("the distribution has no finite variance. Combine it with a Gaussian first.")
+            raise ImproperBeliefError(
+                "the distribution has no finite variance. Combine it with a Gaussian first."
+            )
         return mean[..., None], var[..., None, None]
 
     def entropy(self) -> Array:
@@ -117,7 +134,9 @@ class DensityBelief(PointwiseBelief):
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         shape = (count, *self.batch_shape)
-        return np.reshape(_draws(self.distribution, rng, shape), (*shape, self.space.dimension)).astype(float)
+        return np.reshape(
+            _draws(self.distribution, rng, shape), (*shape, self.space.dimension)
+        ).astype(float)
 
     def landmarks(self) -> Sequence[Array]:
         source = self.distribution
@@ -144,7 +163,9 @@ def as_belief(distribution: Any) -> Belief:
         return Dirichlet(d.alpha) if name == "dirichlet" else Wishart(dof=d.df, scale=d.scale)
     if name == "multinomial" and np.all(d.n == 1):
         return CategoricalBelief(d.p)
-    if isinstance(d, stats.Mixture) and all(isinstance(part, stats.Normal) for part in d.components):
+    if isinstance(d, stats.Mixture) and all(
+        isinstance(part, stats.Normal) for part in d.components
+    ):
         return MixtureBelief([as_belief(part) for part in d.components], d.weights)
     if not (hasattr(d, "logpdf") or hasattr(d, "logpmf")):
         raise TypeError(f"expected a distribution of scipy.stats, not {kind}")
@@ -158,7 +179,7 @@ def as_belief(distribution: Any) -> Belief:
 
 
 def as_distribution(belief: Belief, *, frozen: bool = True) -> Any:
-    """The belief as a frozen distribution or, if not ``frozen``, as one of scipy's random variables.
+    """The belief as a frozen distribution or, if not ``frozen``, as a random variable.
 
     scipy has mixtures only as the latter.
     """
@@ -169,10 +190,22 @@ def as_distribution(belief: Belief, *, frozen: bool = True) -> Any:
         mean, std = (np.reshape(a, belief.batch_shape) for a in (belief.mean, belief.std))
         return stats.norm(mean, std) if frozen else stats.Normal(mu=mean, sigma=std)
     if isinstance(belief, Gamma):
-        return stats.gamma(belief.shape, scale=1 / belief.rate) if frozen else stats.make_distribution(stats.gamma)(a=belief.shape) / belief.rate
+        return (
+            stats.gamma(belief.shape, scale=1 / belief.rate)
+            if frozen
+            else _random_variable(stats.gamma, a=belief.shape) / belief.rate
+        )
     if isinstance(belief, Beta):
-        return stats.beta(belief.a, belief.b) if frozen else stats.make_distribution(stats.beta)(a=belief.a, b=belief.b)
-    if isinstance(belief, CategoricalBelief) and frozen and belief.space.labels in (range(2), (False, True)):
+        return (
+            stats.beta(belief.a, belief.b)
+            if frozen
+            else _random_variable(stats.beta, a=belief.a, b=belief.b)
+        )
+    if (
+        isinstance(belief, CategoricalBelief)
+        and frozen
+        and belief.space.labels in (range(2), (False, True))
+    ):
         return stats.bernoulli(belief.p)
     if belief.batch_shape:
         raise NoRuleError(f"scipy has no batch of this kind, so convert one element of {belief!r}")
@@ -183,7 +216,12 @@ def as_distribution(belief: Belief, *, frozen: bool = True) -> Any:
         return stats.multivariate_normal(belief.mean, belief.cov, allow_singular=True)
     if isinstance(belief, CategoricalBelief):
         labels = np.array(belief.space.labels)
-        return stats.rv_discrete(values=(labels if labels.dtype.kind in "iuf" else np.arange(len(labels)), belief.probs.ravel()))
+        return stats.rv_discrete(
+            values=(
+                labels if labels.dtype.kind in "iuf" else np.arange(len(labels)),
+                belief.probs.ravel(),
+            )
+        )
     if isinstance(belief, Dirichlet) and not belief.space.event_shape[1:]:
         return stats.dirichlet(belief.alpha)
     if isinstance(belief, Wishart):
@@ -202,6 +240,10 @@ def draw(distribution: Any, n: int, rng: Seed = None) -> SampleBelief:
     if hasattr(distribution, "support"):
         return SampleBelief(np.moveaxis(values, 0, -1), space=Real())
     return SampleBelief(values.reshape(n, -1))
+
+
+def _random_variable(family: Any, **parameters: Any) -> Any:
+    return stats.make_distribution(family)(**parameters)
 
 
 def _draws(distribution: Any, rng: np.random.Generator, shape: Shape) -> Any:

@@ -9,4 +9,19 @@ from lenticulum_particles.smoothing import Smoothed, smooth
 
 __version__ = "0.1.0"
 
-__all__ = ["Filtered", "KernelDensity", "Model", "ParticleFilter", "Proposal", "Simulator", "Smoothed", "Uncertain", "effective_sample_size", "kde", "resample", "run_filter", "smooth", "uncertain"]
+__all__ = [
+    "Filtered",
+    "KernelDensity",
+    "Model",
+    "ParticleFilter",
+    "Proposal",
+    "Simulator",
+    "Smoothed",
+    "Uncertain",
+    "effective_sample_size",
+    "kde",
+    "resample",
+    "run_filter",
+    "smooth",
+    "uncertain",
+]

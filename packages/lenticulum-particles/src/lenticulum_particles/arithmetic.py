@@ -54,7 +54,11 @@ class Uncertain(NDArrayOperatorsMixin):
     def belief(self) -> SampleBelief:
         """The particles, with all the entries as the coordinates of one vector."""
         values = self.samples.astype(float)
-        return SampleBelief(values.reshape(len(values), -1)) if self.shape else SampleBelief(values, space=Real())
+        return (
+            SampleBelief(values.reshape(len(values), -1))
+            if self.shape
+            else SampleBelief(values, space=Real())
+        )
 
     def __repr__(self) -> str:
         return f"{np.round(self.mean, 12)} ± {np.round(self.std, 12)}"
@@ -72,10 +76,14 @@ class Uncertain(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         if self.samples.astype(bool).all() or not self.samples.any():
             return bool(self.samples.all())
-        raise ValueError("the particles disagree. Use .mean for the probability, or np.where to branch.")
+        raise ValueError(
+            "the particles disagree. Use .mean for the probability, or np.where to branch."
+        )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        raise TypeError("an uncertain number is no plain array. Use .samples or .mean, or np.stack for several.")
+        raise TypeError(
+            "an uncertain number is no plain array. Use .samples or .mean, or np.stack for several."
+        )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         out = options.pop("out", ())  # x += y makes a new value, since others may share the old
@@ -85,16 +93,25 @@ class Uncertain(NDArrayOperatorsMixin):
             return _each(getattr(ufunc, method), inputs, options)
         return _broadcast(ufunc, inputs, options)
 
-    def __array_function__(self, function: Callable[..., Any], types: Any, inputs: Any, options: Any) -> Any:
-        if function in (np.where, np.clip) and len(inputs) == 3 and not options and all(x is not None for x in inputs):
+    def __array_function__(
+        self, function: Callable[..., Any], types: Any, inputs: Any, options: Any
+    ) -> Any:
+        if (
+            function in (np.where, np.clip)
+            and len(inputs) == 3
+            and not options
+            and all(x is not None for x in inputs)
+        ):
             return _broadcast(function, inputs, options)
         return _each(function, inputs, options)
 
 
 def uncertain(belief: Belief, n: int = PARTICLES, rng: Seed = None) -> Uncertain:
-    """``n`` particles of a belief. Those from separate calls are independent, unless one seed is reused."""
+    """``n`` particles of a belief. Separate calls are independent, unless they share a seed."""
     if not isinstance(belief, Belief):
-        raise TypeError(f"uncertain takes a belief, such as Normal(1, var=0.01), not {type(belief).__name__}")
+        raise TypeError(
+            f"uncertain takes a belief, such as Normal(1, var=0.01), not {type(belief).__name__}"
+        )
     sampler = belief.spread if isinstance(belief, SampleBelief) else belief.draw
     return Uncertain(belief.space.decode(sampler(np.random.default_rng(rng), checked_count(n))))
 
@@ -116,9 +133,15 @@ def _count(inputs: Any) -> int:
 def _broadcast(function: Callable[..., Any], inputs: Any, options: Any) -> Any:
     """All the particles at once, along a last axis that no other operand has."""
     _count(inputs)
-    arrays = [np.moveaxis(x.samples, 0, -1) if isinstance(x, Uncertain) else np.asarray(x)[..., None] for x in inputs]
+    arrays = [
+        np.moveaxis(x.samples, 0, -1) if isinstance(x, Uncertain) else np.asarray(x)[..., None]
+        for x in inputs
+    ]
     result = function(*arrays, **options)
-    parts = [Uncertain(np.moveaxis(part, -1, 0)) for part in (result if isinstance(result, tuple) else [result])]
+    parts = [
+        Uncertain(np.moveaxis(part, -1, 0))
+        for part in (result if isinstance(result, tuple) else [result])
+    ]
     return tuple(parts) if isinstance(result, tuple) else parts[0]
 
 
@@ -128,10 +151,20 @@ def _each(function: Callable[..., Any], inputs: Any, options: Any) -> Any:
     def pick(value: Any, index: int) -> Any:
         if isinstance(value, Uncertain):
             return value.samples[index]
-        return type(value)(pick(item, index) for item in value) if isinstance(value, list | tuple) else value
+        return (
+            type(value)(pick(item, index) for item in value)
+            if isinstance(value, list | tuple)
+            else value
+        )
 
     results = [
-        function(*pick(inputs, index), **{name: pick(value, index) for name, value in options.items()})
+        function(
+            *pick(inputs, index), **{name: pick(value, index) for name, value in options.items()}
+        )
         for index in range(_count([inputs, *options.values()]))
     ]
-    return tuple(map(Uncertain, zip(*results, strict=True))) if isinstance(results[0], tuple) else Uncertain(results)
+    return (
+        tuple(map(Uncertain, zip(*results, strict=True)))
+        if isinstance(results[0], tuple)
+        else Uncertain(results)
+    )

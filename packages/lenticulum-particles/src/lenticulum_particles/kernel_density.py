@@ -9,7 +9,17 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenticulum_core import Belief, GaussianBelief, ImproperBeliefError, MixtureBelief, PointwiseBelief, Real, SampleBelief, combine, log_overlap
+from lenticulum_core import (
+    Belief,
+    GaussianBelief,
+    ImproperBeliefError,
+    MixtureBelief,
+    PointwiseBelief,
+    Real,
+    SampleBelief,
+    combine,
+    log_overlap,
+)
 from lenticulum_core.arrays import LOG_TWO_PI, Array, Mask, all_of, diagonal, matvec, positive_array
 from lenticulum_particles.gauss_transform import log_sums
 from lenticulum_particles.resampling import effective_sample_size
@@ -40,13 +50,23 @@ class KernelDensity(PointwiseBelief):
 
     def log_density(self, points: Array) -> Array:
         shape = np.broadcast_shapes(points.shape[:-1], self.batch_shape)
-        owners = np.broadcast_to(np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape), shape)
-        points, logs, flat = np.broadcast_to(points, (*shape, self.space.dimension)), np.empty(shape), self.reshape((math.prod(self.batch_shape),))
+        owners = np.broadcast_to(
+            np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape), shape
+        )
+        points, logs, flat = (
+            np.broadcast_to(points, (*shape, self.space.dimension)),
+            np.empty(shape),
+            self.reshape((math.prod(self.batch_shape),)),
+        )
         for index in range(flat.batch_shape[0]):
             own, one = owners == index, flat.take(index)
             root, weights = np.linalg.cholesky(one.kernel), one.samples.log_weights
             sources, whiten = one.samples.points[weights > -np.inf], np.linalg.inv(root).T
-            sums = log_sums((sources - sources[0]) @ whiten, weights[weights > -np.inf], (points[own] - sources[0]) @ whiten)
+            sums = log_sums(
+                (sources - sources[0]) @ whiten,
+                weights[weights > -np.inf],
+                (points[own] - sources[0]) @ whiten,
+            )
             logs[own] = sums - np.log(diagonal(root)).sum() - len(root) * LOG_TWO_PI / 2
         return logs
 
@@ -55,7 +75,9 @@ class KernelDensity(PointwiseBelief):
 
     def as_mixture(self) -> MixtureBelief:
         """The same density, with every kernel as a component."""
-        parts = GaussianBelief.from_moments(self.samples.points, self.kernel[..., None, :, :], self.space)
+        parts = GaussianBelief.from_moments(
+            self.samples.points, self.kernel[..., None, :, :], self.space
+        )
         return MixtureBelief.weighted(parts, self.samples.log_weights)
 
 
@@ -69,9 +91,17 @@ def kde(samples: SampleBelief | ArrayLike, bandwidth: ArrayLike | None = None) -
         raise ValueError(f"kde needs samples in a Real space, not {belief.space}")
     count, cov = np.asarray(effective_sample_size(belief)), belief.moments()[1]
     units = np.sqrt(np.where(diagonal(cov) > 0, diagonal(cov), 1.0))
-    if not all_of(count > 1.01) or not all_of(np.linalg.eigvalsh(cov / units[..., None] / units[..., None, :])[..., 0] > 1e-12):
-        raise ImproperBeliefError("the samples do not vary in every direction, so they have no density")
-    factor = count ** (-1 / (belief.space.dimension + 4)) if bandwidth is None else positive_array(bandwidth, "bandwidth")
+    if not all_of(count > 1.01) or not all_of(
+        np.linalg.eigvalsh(cov / units[..., None] / units[..., None, :])[..., 0] > 1e-12
+    ):
+        raise ImproperBeliefError(
+            "the samples do not vary in every direction, so they have no density"
+        )
+    factor = (
+        count ** (-1 / (belief.space.dimension + 4))
+        if bandwidth is None
+        else positive_array(bandwidth, "bandwidth")
+    )
     return KernelDensity(belief, cov * np.asarray(factor**2 * count / (count - 1))[..., None, None])
 
 

@@ -25,7 +25,10 @@ def systematic(weights: Array, count: int, rng: np.random.Generator) -> Integers
 def stratified(weights: Array, count: int, rng: np.random.Generator) -> Integers:
     """One random point in each of ``count`` equal strata."""
     edges = np.cumsum(weights)
-    return np.searchsorted(edges, (np.arange(count) + rng.random(count)) * (edges[-1] / count), "right").clip(max=len(edges) - 1)
+    chosen: Integers = np.searchsorted(
+        edges, (np.arange(count) + rng.random(count)) * (edges[-1] / count), "right"
+    )
+    return np.minimum(chosen, len(edges) - 1)
 
 
 def residual(weights: Array, count: int, rng: np.random.Generator) -> Integers:
@@ -48,21 +51,37 @@ def scheme_named(name: str) -> Scheme:
     return _SCHEMES[name]
 
 
-def resample(belief: SampleBelief, n: int | None = None, *, method: str = "systematic", rng: Seed = None) -> SampleBelief:
+def resample(
+    belief: SampleBelief, n: int | None = None, *, method: str = "systematic", rng: Seed = None
+) -> SampleBelief:
     """``n`` equally weighted samples, by default as many as there were."""
     if not isinstance(belief, SampleBelief):
         raise TypeError(f"resample takes a SampleBelief, not {type(belief).__name__}")
-    count, scheme, generator = belief.points.shape[-2] if n is None else checked_count(n), scheme_named(method), np.random.default_rng(rng)
+    count, scheme, generator = (
+        belief.points.shape[-2] if n is None else checked_count(n),
+        scheme_named(method),
+        np.random.default_rng(rng),
+    )
     if not count:
         raise ValueError("n must be at least 1")
     full = belief.broadcast_to(belief.batch_shape)
-    rows = [scheme(weights, count, generator) for weights in full.weights.reshape(-1, full.points.shape[-2])]
+    rows = [
+        scheme(weights, count, generator)
+        for weights in full.weights.reshape(-1, full.points.shape[-2])
+    ]
     chosen = np.reshape(rows, (*belief.batch_shape, count, 1))
-    return belief.replace(points=np.take_along_axis(full.points, chosen, axis=-2), log_weights=np.full(count, -np.log(count)))
+    return belief.replace(
+        points=np.take_along_axis(full.points, chosen, axis=-2),
+        log_weights=np.full(count, -np.log(count)),
+    )
 
 
 def effective_sample_size(belief: SampleBelief | ArrayLike) -> Array:
     """(Σw)² / Σw², of a sample set or of log-weights along the last axis."""
-    logs = belief.log_weights if isinstance(belief, SampleBelief) else log_array(belief, "the log-weights")
+    logs = (
+        belief.log_weights
+        if isinstance(belief, SampleBelief)
+        else log_array(belief, "the log-weights")
+    )
     weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
     return np.asarray(weights.sum(axis=-1) ** 2 / (weights**2).sum(axis=-1))[()]

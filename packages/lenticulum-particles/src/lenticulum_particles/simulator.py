@@ -31,14 +31,16 @@ _OUTPUT_DRAWS = 200
 class Simulator(Factor):
     """y ~ p(· | x), given ``sample(rng, x)`` and ``log_density(y, x)``, which keep leading axes.
 
-    Forward it sends ``n`` samples. Backward it sends the likelihood itself, where that is all that a
-    message needs, and otherwise the Gaussian that has its effect on the cavity.
+    Forward it sends ``n`` samples. Backward it sends the likelihood itself, where that is all that
+    is needed, and otherwise the Gaussian that has its effect on the cavity.
     """
 
     channels = ("x", "y")
     output = "y"
 
-    def __init__(self, sample: Callable[..., Any], log_density: Callable[..., Any], *, n: int = 20_000) -> None:
+    def __init__(
+        self, sample: Callable[..., Any], log_density: Callable[..., Any], *, n: int = 20_000
+    ) -> None:
         if not (callable(sample) and callable(log_density)) or operator.index(n) < 2:
             raise TypeError("Simulator takes two functions, and at least two samples")
         self.sampler, self.density, self.n = sample, log_density, n
@@ -56,11 +58,16 @@ class Simulator(Factor):
     def log_value(self, points: Sequence[Array]) -> Array:
         x, y = points
         shape = np.broadcast_shapes(x.shape[:-1], y.shape[:-1])
-        values = (space.decode(np.broadcast_to(p, (*shape, p.shape[-1]))) for p, space in zip((y, x), self.spaces[::-1], strict=True))
+        values = (
+            space.decode(np.broadcast_to(p, (*shape, p.shape[-1])))
+            for p, space in zip((y, x), self.spaces[::-1], strict=True)
+        )
         logs = np.asarray(self.density(*values), dtype=float)
         if logs.shape != shape:
-            raise ValueError(f"log_density gave shape {logs.shape} for points of batch shape {shape}")
-        return np.fmax(logs, -np.inf)
+            raise ValueError(
+                f"log_density gave shape {logs.shape} for points of batch shape {shape}"
+            )
+        return np.asarray(np.fmax(logs, -np.inf))
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
         x, y = cavities
@@ -68,13 +75,21 @@ class Simulator(Factor):
             return self._forward(x, y, rng)[1]
         if isinstance(y, TrivialBelief):
             return y
-        if isinstance(y, DiracBelief | SampleBelief) or (isinstance(x, SampleBelief) and y.proper().all()):
-            points = y.draw(rng, 1) if y.is_exact else getattr(y, "spread", y.draw)(rng, _OUTPUT_DRAWS)
-            return _Likelihood(self, SampleBelief(np.moveaxis(points, 0, -2)).replace(space=y.space))
+        if isinstance(y, DiracBelief | SampleBelief) or (
+            isinstance(x, SampleBelief) and y.proper().all()
+        ):
+            points = (
+                y.draw(rng, 1) if y.is_exact else getattr(y, "spread", y.draw)(rng, _OUTPUT_DRAWS)
+            )
+            return _Likelihood(
+                self, SampleBelief(np.moveaxis(points, 0, -2)).replace(space=y.space)
+            )
         inputs, outputs = self._forward(x, y, rng)
         tilted = inputs.reweight(y.log_weight(outputs.particles(len(outputs.batch_shape))[0]))
         if tilted.collapsed().any():
-            raise ImproperBeliefError(f"few of the {self.n} samples of {self!r} reach its output's belief; raise n")
+            raise ImproperBeliefError(
+                f"few of the {self.n} samples of {self!r} reach its output's belief; raise n"
+            )
         # Against the samples' own moments, so that an output that says nothing changes nothing.
         return divide(project(tilted), project(inputs))
 
@@ -84,23 +99,40 @@ class Simulator(Factor):
             return log_overlap(x, self.send(0, cavities, rng))
         return log_overlap(self._forward(x, y, rng)[1], y)
 
-    def _forward(self, x: Belief, y: Belief, rng: np.random.Generator) -> tuple[SampleBelief, SampleBelief]:
+    def _forward(
+        self, x: Belief, y: Belief, rng: np.random.Generator
+    ) -> tuple[SampleBelief, SampleBelief]:
         """Pairs of samples, in the same order and with the same weights."""
         if not x.proper().all():
-            raise ImproperBeliefError(f"{self!r} needs a distribution for x. Give it a prior.")
+            raise ImproperBeliefError(
+                f"{self!r} needs a distribution for x. Give it a prior.", ~x.proper()
+            )
         batch = np.broadcast_shapes(x.batch_shape, y.batch_shape)
         if not isinstance(x, SampleBelief):
-            source = x if isinstance(x, GaussianBelief | DiracBelief) or not isinstance(x, PointwiseBelief) else project(x)
-            x = SampleBelief(np.moveaxis(source.broadcast_to(batch).draw(rng, self.n), 0, -2)).replace(space=x.space)
+            source = (
+                x
+                if isinstance(x, GaussianBelief | DiracBelief) or not isinstance(x, PointwiseBelief)
+                else project(x)
+            )
+            x = SampleBelief(
+                np.moveaxis(source.broadcast_to(batch).draw(rng, self.n), 0, -2)
+            ).replace(space=x.space)
         x = x.broadcast_to(batch)
         values = finite_array(self.sampler(rng, x.samples), "the sampler's values")
         if values.shape != x.log_weights.shape + self.spaces[1].event_shape:
-            raise ValueError(f"sample gave shape {values.shape}, not {x.log_weights.shape + self.spaces[1].event_shape}")
+            raise ValueError(
+                f"sample gave shape {values.shape}, "
+                f"not {x.log_weights.shape + self.spaces[1].event_shape}"
+            )
         return x, x.replace(points=self.spaces[1].pack(values), space=self.spaces[1])
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         first = known.get("x") or known.get("y") or Real()
-        probe = np.shape(self.sampler(np.random.default_rng(0), np.full((3, *first.event_shape), 0.5))) if "y" not in known else ()
+        probe = (
+            np.shape(self.sampler(np.random.default_rng(0), np.full((3, *first.event_shape), 0.5)))
+            if "y" not in known
+            else ()
+        )
         return first, known.get("y") or Real(*probe[1:])
 
 

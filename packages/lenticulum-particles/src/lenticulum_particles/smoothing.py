@@ -33,12 +33,14 @@ class Smoothed:
 def smooth(filtered: Filtered, n: int = 1000, *, rng: Seed = None, moves: int = 5) -> Smoothed:
     """Each path begins a step back at its own parent, and makes Metropolis ``moves`` from there.
 
-    The parent is already a draw from the right distribution, so any number of moves is valid, and the
+    The parent is already a draw from the right distribution, so any number of moves is valid. The
     time is linear in ``n``, where weighing every particle for every path would be quadratic.
     """
     history, density = filtered.history, filtered.filter.model.log_transition
     if history is None or density is None:
-        raise ValueError("smoothing needs run_filter(..., keep=True), and the model's log_transition")
+        raise ValueError(
+            "smoothing needs run_filter(..., keep=True), and the model's log_transition"
+        )
     if min(operator.index(n), operator.index(moves)) < 1:
         raise ValueError("n and moves must be at least 1")
     generator = np.random.default_rng(rng)

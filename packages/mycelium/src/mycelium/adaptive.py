@@ -74,7 +74,9 @@ class AdaptivePlate:
             chosen = self.factor.opening(self._with_data(posteriors), rng)
         except ImproperBeliefError as error:
             raise self._blame(error) from error
-        return {self.live.index(group): belief for group, belief in chosen.items() if group in self.live}
+        return {
+            self.live.index(group): belief for group, belief in chosen.items() if group in self.live
+        }
 
     def soften(self, where: Mask) -> bool:
         """Halve the power of some factors; False if that cannot be done."""

@@ -70,23 +70,37 @@ def _by_pattern(plate: Plate, flags: Mask) -> Iterator[tuple[Plate, Mask]]:
     """The parts of a plate that agree in every row of ``flags`` (flags, factors)."""
     keys = np.packbits(flags, axis=0).T.copy().view(f"V{-(-len(flags) // 8)}").ravel()
     for first in [0] if all_of(flags == flags[:, :1]) else np.unique(keys, return_index=True)[1]:
-        yield part_of(plate, np.flatnonzero((flags == flags[:, first, None]).all(axis=0))), flags[:, first]
+        yield (
+            part_of(plate, np.flatnonzero((flags == flags[:, first, None]).all(axis=0))),
+            flags[:, first],
+        )
 
 
 def _specialised(model: Model, plate: Plate) -> Iterator[Plate]:
     """Let a factor make use of its data, and of outputs that lead nowhere."""
     factor, missing = plate.factor, [np.isnan(values) for values in data_of(model, plate)]
     output = factor.channels.index(factor.output or "")
-    space, meetings = factor.spaces[output], np.zeros(model.populations[factor.spaces[output]].size, int)
+    space, meetings = (
+        factor.spaces[output],
+        np.zeros(model.populations[factor.spaces[output]].size, int),
+    )
     for other in model.plates:
-        for ids in (ids for s, ids in zip(other.factor.spaces, other.ids, strict=True) if s == space):
+        for ids in (
+            ids for s, ids in zip(other.factor.spaces, other.ids, strict=True) if s == space
+        ):
             meetings += np.bincount(as_array(ids), minlength=len(meetings))
     leaf = missing[output].all(axis=1) & (meetings[as_array(plate.ids[output])] == 1)
-    for part, (*known, barren) in _by_pattern(plate, np.array([*(~m.any(axis=1) for m in missing), leaf])):
-        data = {name: v for name, v, k in zip(factor.channels, data_of(model, part), known, strict=True) if k}
+    for part, (*known, barren) in _by_pattern(
+        plate, np.array([*(~m.any(axis=1) for m in missing), leaf])
+    ):
+        data = {
+            name: v
+            for name, v, k in zip(factor.channels, data_of(model, part), known, strict=True)
+            if k
+        }
         if simpler := part.factor.given(data):
-            ids = tuple(part.ids[factor.channels.index(name)] for name in simpler[1])
-            yield part._replace(factor=simpler[0], ids=ids)
+            kept = tuple(part.ids[factor.channels.index(name)] for name in simpler[1])
+            yield part._replace(factor=simpler[0], ids=kept)
         else:
             yield part._replace(factor=part.factor.as_leaf()) if barren else part
 
@@ -108,7 +122,9 @@ def _split(model: Model, plate: Plate, choice: Choice) -> Iterator[Plate]:
 
 
 def _takes_data(option: Factor) -> bool:
-    linear = option.reads is Reads.NOTHING and isinstance((option.sites() or [None])[0], GaussianSite)
+    linear = option.reads is Reads.NOTHING and isinstance(
+        next(iter(option.sites() or ()), None), GaussianSite
+    )
     return linear or isinstance(option, LinearisedFactor)
 
 

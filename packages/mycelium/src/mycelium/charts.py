@@ -6,7 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lenticulum_core import Belief, CategoricalBelief, GaussianBelief, GaussianSite, NaturalSite, Site, TableSite
+from lenticulum_core import (
+    Belief,
+    CategoricalBelief,
+    GaussianBelief,
+    GaussianSite,
+    NaturalSite,
+    Site,
+    TableSite,
+)
 from lenticulum_core.arrays import Array, all_of, diagonal, outer
 from lenticulum_core.sites.quadratic import Quadratic
 

@@ -27,14 +27,16 @@ from lenticulum_core import (
     belief_distance,
     mix,
 )
-from lenticulum_core.arrays import Array, Integers, log_sum_exp
+from lenticulum_core.arrays import Array, Integers, diagonal, log_sum_exp
 from lenticulum_core.mixtures.messages import Combinations, unwrapped
+from lenticulum_core.nonlinear.search import start_pattern
 from mycelium.cases import chosen, part_of
 from mycelium.fusion import Fusion
 from mycelium.model import Group, Model, Plate
 from mycelium.variables import Ids, as_array
 
 _MOST_SEARCHED = 4  # nonlinear factors whose branches are all tried
+_SCATTERED = 8
 _MOST_WORK = 3e6  # cases × factors
 _ITERATED = 16  # how many plain cases cost as much as one that must be iterated
 
@@ -57,6 +59,7 @@ class Cases:
         self._switches: dict[tuple[Space, int], int] = {}
         self._digits: list[Integers] = []
         self._starts: list[list[Plate]] = []
+        self._scattered: list[list[Plate]] = []
         options = [option for _, choice in self._choices for option in choice.options]
         self.iterated = any(
             f.reads is not Reads.NOTHING for f in [*options, *(p.factor for p in self._plain)]
@@ -83,10 +86,13 @@ class Cases:
         ]
         self._starts = [_branches(self._model, plate, rest) for plate in singles]
         self._plain = [p for p in self._plain if not isinstance(p.factor, LinearisedFactor)]
-        return all(start[0].factor.anchor is not None for start in self._starts)  # type: ignore[attr-defined]
+        if len(singles) > 1 and not any(len(start) > 1 for start in self._starts):
+            self._scattered = _scattered(singles, rest)
+        anchors = (getattr(start[0].factor, "anchor", None) for start in self._starts)
+        return bool(self._scattered) or all(anchor is not None for anchor in anchors)
 
     def __len__(self) -> int:
-        return math.prod(self._sizes) * math.prod(map(len, self._starts))
+        return math.prod(self._sizes) * (math.prod(map(len, self._starts)) + len(self._scattered))
 
     def __iter__(self) -> Iterator[Case]:
         for key in itertools.product(*map(range, self._sizes)):
@@ -99,7 +105,7 @@ class Cases:
                 values = np.full((own.size, 1), np.nan) if own.values is None else own.values.copy()
                 values[element] = key[digit]
                 populations[space] = own._replace(values=values, watched=[range(own.size)])
-            for starts in itertools.product(*self._starts):
+            for starts in [*itertools.product(*self._starts), *self._scattered]:
                 yield Case(key, Model(populations, [*plates, *starts]))
 
     def _number(self, plate: Plate, choice: Choice, most: float) -> bool:
@@ -142,6 +148,26 @@ def _branches(model: Model, plate: Plate, rest: Fusion) -> list[Plate]:
             )
         return anchored or [plate]
     return [plate]
+
+
+def _scattered(plates: list[Plate], rest: Fusion) -> list[list[Plate]]:
+    """Starts for factors that have modes only together, as two ranges do, all over the priors."""
+    anchors = []
+    for plate in plates:
+        parts = []
+        for space, ids in zip(plate.factor.spaces, plate.ids, strict=True):
+            cavity, turn = rest.cavity(space, ids), int(ids[0]) % _SCATTERED
+            mean, cov = (
+                cavity.moments() if cavity.proper().all() else (np.zeros(1), 100 * np.eye(1))
+            )
+            pattern = np.roll(start_pattern(_SCATTERED, space.dimension), turn, axis=0)
+            parts.append(mean.reshape(-1) + 2 * np.sqrt(diagonal(cov)).reshape(-1) * pattern)
+        anchors.append(np.hstack(parts))
+    pairs = list(zip(plates, anchors, strict=True))
+    return [
+        [p._replace(factor=p.factor.replace(anchor=a[None, k])) for p, a in pairs]
+        for k in range(_SCATTERED)
+    ]
 
 
 class WeightedCases:

@@ -6,7 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from lenticulum_core import Belief, DiracBelief, FamilySpace, ImproperBeliefError, NaturalSite, NoRuleError, Site, Space
+from lenticulum_core import (
+    Belief,
+    DiracBelief,
+    FamilySpace,
+    ImproperBeliefError,
+    NaturalSite,
+    NoRuleError,
+    Site,
+    Space,
+)
 from lenticulum_core.arrays import Array, all_of, any_of
 from mycelium.model import Group, Model
 from mycelium.passing import Engine
@@ -45,12 +54,21 @@ class _Fused:
 class _Solution:
     def __init__(self, fused: _Fused, sites: Sequence[Site]) -> None:
         self._fused, self._populations, self._log_scale = fused, fused.model.populations, 0.0
-        self._totals = {s: np.zeros((p.size, s.statistic_count)) for s, p in self._populations.items() if isinstance(s, FamilySpace)}
+        self._totals = {
+            s: np.zeros((p.size, s.statistic_count))
+            for s, p in self._populations.items()
+            if isinstance(s, FamilySpace)
+        }
         for group, ids, site in zip(fused.groups, fused.ids, sites, strict=True):
             if not (isinstance(site, NaturalSite) and (site.space,) == group.spaces):
-                raise ValueError(f"{group.plate and group.plate.factor.name} must give a NaturalSite on {group.spaces}")
+                raise ValueError(
+                    f"{group.plate and group.plate.factor.name} must give "
+                    f"a NaturalSite on {group.spaces}"
+                )
             totals = self._totals[site.space]
-            for column, values in zip(totals.T, site.broadcast_to(ids.shape).natural.T, strict=True):
+            for column, values in zip(
+                totals.T, site.broadcast_to(ids.shape).natural.T, strict=True
+            ):
                 column += np.bincount(ids, values, len(totals))
             self._log_scale += float(np.broadcast_to(site.log_scale, ids.shape).sum())
 
@@ -66,7 +84,11 @@ class _Solution:
     def group_belief(self, index: int) -> Belief:
         """One parameter that the whole batch shares is given once."""
         ids, space = self._fused.ids[index], self._fused.groups[index].spaces[0]
-        return self.marginal(space, ids[:1]).reshape(()) if all_of(ids == ids[0]) else self.marginal(space, ids)
+        return (
+            self.marginal(space, ids[:1]).reshape(())
+            if all_of(ids == ids[0])
+            else self.marginal(space, ids)
+        )
 
     def joint(self, group: Group) -> Belief:
         if len(group.ids) > 1:
@@ -74,10 +96,14 @@ class _Solution:
         return self.marginal(group.spaces[0], group.ids[0])
 
     def draw(self, rng: np.random.Generator, count: int) -> Mapping[Space, Array]:
-        return {s: self.marginal(s, range(len(own))).draw(rng, count) for s, own in self._totals.items()}
+        return {
+            s: self.marginal(s, range(len(own))).draw(rng, count) for s, own in self._totals.items()
+        }
 
     def mode(self) -> Mapping[Space, Array]:
-        raise NoRuleError(f"most_probable does not cover {next(iter(self._totals))}. Use infer(graph).")
+        raise NoRuleError(
+            f"most_probable does not cover {next(iter(self._totals))}. Use infer(graph)."
+        )
 
     def log_partition(self) -> float:
         total = self._log_scale

@@ -14,9 +14,9 @@ import numpy as np
 
 from lenticulum_core import (
     Belief,
+    DiracBelief,
     Discrete,
     FamilySpace,
-    DiracBelief,
     GaussianSite,
     ImproperBeliefError,
     LinearisedFactor,
@@ -128,7 +128,10 @@ class Fusion:
             own.factor.reads is Reads.POSTERIORS and own.factor.variational for own in self.adaptive
         )
         # Mean-field updates take turns by family: states, then their parameters, then the labels.
-        turns = {f: isinstance(s, FamilySpace) + 2 * isinstance(s, Discrete) for s, f in self._family.items()}
+        turns = {
+            f: isinstance(s, FamilySpace) + 2 * isinstance(s, Discrete)
+            for s, f in self._family.items()
+        }
         self._turns = sorted({family for _, _, family, _ in self._places}, key=turns.__getitem__)
         self._last: dict[int, tuple[list[Site], Solution]] = {}
         changing = {family for _, _, family, _ in self._places}
@@ -153,7 +156,7 @@ class Fusion:
 
     def proposals(self, override: Callable[[State], list[Belief]] | None = None) -> list[Site]:
         """The sites that the adaptive factors want now, given the beliefs or an ``override``."""
-        state = self.state
+        state, sites = self.state, self.state.sites
         for turn in self._turns if self._in_turns else [None]:
             if turn not in (None, self._turns[0]):
                 state = self.solve(sites)
@@ -161,18 +164,32 @@ class Fusion:
             wanted = [
                 site
                 for own, at in self.parts()
-                for site in (own.first_sites(beliefs[at]) if override else own.propose(beliefs[at], state.sites[at]))
+                for site in (
+                    own.first_sites(beliefs[at])
+                    if override
+                    else own.propose(beliefs[at], state.sites[at])
+                )
             ]
             triples = zip(wanted, state.sites, self._places, strict=True)
-            sites: list[Site] = [new if turn in (None, place[2]) else old for new, old, place in triples]
+            sites = [new if turn in (None, place[2]) else old for new, old, place in triples]
         return sites
 
     @property
     def _in_turns(self) -> bool:
-        return any(own.factor.reads is Reads.POSTERIORS and len(own.groups) > 1 for own in self.adaptive) and len(self._turns) > 1
+        return (
+            any(
+                own.factor.reads is Reads.POSTERIORS and len(own.groups) > 1
+                for own in self.adaptive
+            )
+            and len(self._turns) > 1
+        )
 
     def _solve_family(self, family: int, sites: list[Site]) -> Solution:
-        mine = [(place, site) for place, site in zip(self._places, sites, strict=True) if place[2] == family]
+        mine = [
+            (place, site)
+            for place, site in zip(self._places, sites, strict=True)
+            if place[2] == family
+        ]
         last = self._last.get(family)
         if last and all(old is site for old, (_, site) in zip(last[0], mine, strict=True)):
             return last[1]
@@ -260,7 +277,12 @@ class Fusion:
             if not guesses:
                 return [openings.get(at, belief) for at, belief in enumerate(state.beliefs)]
             return [
-                own.factor.view(number, guessed(guesses, own.groups[number], state.solutions[family].group_belief(index)))
+                own.factor.view(
+                    number,
+                    guessed(
+                        guesses, own.groups[number], state.solutions[family].group_belief(index)
+                    ),
+                )
                 for own, number, family, index in self._places
             ]
 

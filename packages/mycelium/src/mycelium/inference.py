@@ -148,7 +148,7 @@ def _assignment(request: Request, posterior: Posterior) -> Assignment:
     """The best case of a switch is the mode. That of a mixture is only near it."""
     model, answers = given_data(request.model), posterior.answers
     choices = [plate.factor for plate in model.plates if isinstance(plate.factor, Choice)]
-    exact = posterior.exact and all(choice.labelled or choice.count == 1 for choice in choices)
+    exact = posterior.exact and all(_comparable(choice) for choice in choices)
     if request.exact and not exact:
         raise NoRuleError("exact=True, but the mode of a mixture is found by climbing")
 
@@ -167,6 +167,12 @@ def _assignment(request: Request, posterior: Posterior) -> Assignment:
     if choices and not exact:
         values = climb(model, values, best)
     return Assignment(request.graph, request.model, posterior, values, exact=exact)
+
+
+def _comparable(choice: Choice) -> bool:
+    """Whether its cases have modes of their own, and densities in the same units."""
+    hard = {int((site.variances == 0).sum()) for site in choice.branches() or ()}
+    return choice.count == 1 or (choice.labelled and len(hard) < 2)
 
 
 def _with_options(request: Request, start: Start, max_components: int | None) -> Request:

@@ -238,8 +238,8 @@ def _forbids_nothing(message: Belief) -> bool:
 
 def _refuse(what: str) -> NoReturn:
     raise NoRuleError(
-        f"plain message passing gives no {what}. They need elimination: leave the schedule out, "
-        "and replace any SampleBelief by its project()."
+        f"plain message passing gives no {what}. They need elimination: leave any schedule out, "
+        "replace a SampleBelief by its project(), or raise max_components to try every case."
     )
 
 

@@ -13,10 +13,10 @@ from lenticulum_core import (
     Factor,
     FamilySpace,
     GaussianBelief,
-    ImproperBeliefError,
-    NoRuleError,
     GaussianSite,
+    ImproperBeliefError,
     NaturalSite,
+    NoRuleError,
     Reads,
     Site,
     TableSite,
@@ -62,9 +62,16 @@ class ProjectedMessages(Factor):
         if message.site() is not None or isinstance(message, TrivialBelief):
             return message
         if isinstance(message.space, FamilySpace):
-            raise NoRuleError(f"{self.name} cannot be projected onto the family of {message.space}. Use fit() on it.")
+            raise NoRuleError(
+                f"{self.name} cannot be projected onto the family of {message.space}. "
+                "Use fit() on it."
+            )
         cavity = cavities[target]
-        if isinstance(cavity, GaussianBelief) and (cavity.unscaled_site().variances == 0).all() and cavity.proper().all():
+        if (
+            isinstance(cavity, GaussianBelief)
+            and (cavity.unscaled_site().variances == 0).all()
+            and cavity.proper().all()
+        ):
             return TrivialBelief()  # the target is known
         tilted = combine(message, cavity)
         if tilted.collapsed().any():
@@ -78,9 +85,14 @@ class ProjectedMessages(Factor):
         space = self.spaces[target]
         try:
             message = self._projected(target, cavities)
-        except ImproperBeliefError:
+        except ImproperBeliefError as error:
             if all(cavity.proper().all() for cavity in cavities):
                 raise
+            if error.where is not None and error.where.ndim == 1 and not error.where.all():
+                ready = np.flatnonzero(~error.where)
+                some = self.replace(factor=self.factor.take(ready))
+                site = some._site(target, [cavity.take(ready) for cavity in cavities])
+                return site.take(np.maximum(np.cumsum(~error.where) - 1, 0)).only(~error.where)
             message = TrivialBelief()  # until the rest of the graph has said more
         if isinstance(space, FamilySpace):
             return message.site() or NaturalSite(np.zeros(space.statistic_count), space)

@@ -7,8 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenticulum_core import Belief, GaussianBelief, GaussianSite, LinearisedFactor, Site
-from lenticulum_core.arrays import Array, all_of, diagonal, matvec
+from lenticulum_core import (
+    Belief,
+    GaussianBelief,
+    GaussianSite,
+    ImproperBeliefError,
+    LinearisedFactor,
+    Site,
+)
+from lenticulum_core.arrays import Array, all_of, any_of, diagonal, matvec
 from mycelium.adaptive import AdaptivePlate
 
 _SHORTEST = 2.0**-12
@@ -63,6 +70,28 @@ class LinearisedPlate(AdaptivePlate):
             return 0.0
         return float((self._ask(posteriors)[0].log_value(mean) - site.log_value(mean)).sum())
 
+    def refuse_fold(self, posterior: Belief, site: Site) -> None:
+        """Raise where data meet a tangent that is flat, though the function is far from it."""
+        (mean, cov), factor = posterior.moments(), self.factor
+        std = np.sqrt(np.abs(diagonal(cov)))
+        if not (
+            isinstance(site, GaussianSite) and site.rows.size and all_of(site.variances)
+        ) or all_of(std):
+            return
+        steps = np.moveaxis(std[..., None] * np.eye(mean.shape[-1]), -2, 0)
+        with np.errstate(all="ignore"):
+            bends = (
+                factor.residual(mean + steps) + factor.residual(mean - steps)
+            ) / 2 - factor.residual(mean)
+        errors = (matvec(factor.noise.rows, bends) ** 2).sum(axis=0)
+        if any_of(
+            folded := (errors > 9 * (site.variances + matvec(site.rows**2, std**2))).any(axis=-1)
+        ):
+            raise ImproperBeliefError(
+                f"{self._model.describe(self.plate, int(folded.argmax()))} is at or beyond a "
+                "tangent point, where no line describes it. Use a Likelihood, or samples."
+            )
+
     def line(self, posterior: Belief, site: Site) -> _Line | None:
         """The step that is on offer, unless there is no anchor yet."""
         if self._anchor is None or not all_of(posterior.proper()):
@@ -97,7 +126,8 @@ class _Line:
         return share * (self._slope + share * self._bend / 2) + self._own(share) - self._base
 
     def _own(self, share: float) -> float:
-        return float(self._factor.log_value([self._start + share * self._step]).sum())
+        with np.errstate(over="ignore"):
+            return float(self._factor.log_value([self._start + share * self._step]).sum())
 
 
 def step_length(lines: Sequence[_Line | None]) -> float:

@@ -16,6 +16,7 @@ from lenticulum_core import (
     LinearisedFactor,
     NoRuleError,
     Reads,
+    Real,
     TooLargeError,
 )
 from lenticulum_core.arrays import Seed
@@ -28,17 +29,20 @@ from mycelium.fusion import Fuser, Fusion
 from mycelium.graph import FactorGraph
 from mycelium.marching import fits, march
 from mycelium.messages import Messages
-from mycelium.model import Model
+from mycelium.model import Model, Plate
 from mycelium.passing import Engine, run
 from mycelium.posterior import Answers, Posterior
 from mycelium.projection import ProjectedMessages
+from mycelium.relinearising import LinearisedPlate
 from mycelium.schedules import ResidualSchedule, Schedule, TreeSchedule
 from mycelium.settling import settle
 from mycelium.starting import Guesses
 from mycelium.table import Growth
+from mycelium.variables import as_array
 from mycelium.wiring import Wiring
 
 _DEEPEST_TREE = 500
+_CROWD = 3
 _PATIENCE = 12  # sweeps of Gauss–Newton from a rough start
 _MOST_CASES, _MOST_COMPONENTS = 1024, 32
 
@@ -130,12 +134,18 @@ def fuse(request: Request) -> Fusion:
     model, progress = request.model._replace(plates=plates), request.progress
     earlier = request.start.answers if request.start else None
 
-    def settled(guesses: Guesses, patience: float = np.inf) -> Fusion:
+    def settled(guesses: Guesses, patience: float = np.inf, share: float = 1.0) -> Fusion:
         warm = earlier if isinstance(earlier, Fusion) else None
         fusion = Fusion(model, request.fusers, request.power, warm, guesses, request.rng)
-        settle(fusion, progress, patience)
+        settle(fusion, progress, patience, share)
         return fusion
 
+    crowd = max(
+        (_crowd(plate) for plate in plates if isinstance(plate.factor, ProjectedChoice)), default=1
+    )
+    if crowd > _CROWD and not (request.guesses or earlier):
+        # Many choices on one variable can stampede to a wrong mode, unless they come in gently.
+        return _likelier(progress, settled((), share=1 / crowd), lambda: settled(()))
     factors = [o for p in request.model.plates for o in getattr(p.factor, "options", [p.factor])]
     if request.guesses or not any(
         isinstance(f, LinearisedFactor) and f.anchor is None for f in factors
@@ -151,9 +161,16 @@ def _from_better_start(model: Model, progress: Progress, settled: Callable[..., 
         first = settled((), _PATIENCE)
         if fits(model, first) if progress.converged else len(progress.steps) >= progress.limit:
             return first
+    return _likelier(progress, first, lambda: settled(march(model)))
+
+
+def _likelier(progress: Progress, first: Fusion | None, again: Callable[[], Fusion]) -> Fusion:
+    """The better of a finished run and a new one, which goes on with the count of sweeps."""
     before = progress.snapshot()
+    if first is not None and len(progress.steps) >= progress.limit:
+        return first
     progress.restart()
-    second = settled(march(model))
+    second = again()
     if first is None or not before.converged:
         return second
     if progress.converged and (second.bound(second.state) or 0.0) >= (
@@ -162,6 +179,12 @@ def _from_better_start(model: Model, progress: Progress, settled: Callable[..., 
         return second
     progress.adopt(before)
     return first
+
+
+def _crowd(plate: Plate) -> int:
+    """The most factors of a plate that meet one continuous variable."""
+    pairs = zip(plate.factor.spaces, plate.ids, strict=True)
+    return max(int(np.bincount(as_array(ids)).max()) for s, ids in pairs if isinstance(s, Real))
 
 
 def _by_cases(request: Request) -> Posterior | None:
@@ -178,32 +201,46 @@ def _by_cases(request: Request) -> Posterior | None:
     ):
         return None
     if len(cases) == 1:
-        return _finished(
-            request, fuse(request._replace(model=next(iter(cases)).model)), "elimination"
-        )
-    results, runs = [], []
+        fusion = fuse(request._replace(model=next(iter(cases)).model))
+        _refuse_folds([fusion])
+        return _finished(request, fusion, "elimination")
+    outcomes, errors = [], []
     for case in cases:
         progress = Progress(request.progress.tol, request.progress.limit)
         try:
-            fusion = solved(case.model, progress)
-        except ContradictionError as error:
-            impossible = error
-        else:
-            results.append((case.key, fusion))
-            runs.append(progress)
-    if not results:
-        raise ContradictionError(
-            f"no case of the switches and branches is possible. In the last, {impossible}"
-        )
+            outcomes.append((case.key, solved(case.model, progress), progress))
+        except (ContradictionError, ImproperBeliefError, ValueError) as error:
+            errors.append((case.key, error))
+    # A start that went nowhere is no loss, if another start of its case arrived.
+    arrived = {key for key, _, progress in outcomes if progress.converged}
+    outcomes = [
+        outcome for outcome in outcomes if outcome[2].converged or outcome[0] not in arrived
+    ]
+    for key, failure in errors:
+        if not outcomes or not (isinstance(failure, ContradictionError) or key in arrived):
+            raise type(failure)(f"in one case of the switches and branches, {failure}")
+    results, runs = [outcome[:2] for outcome in outcomes], [outcome[2] for outcome in outcomes]
+    answers = None
     with suppress(ImproperBeliefError):  # without evidence, the cases cannot be weighed
         answers = WeightedCases(results)
-        weights = dict(zip(map(id, answers.cases), np.exp(answers.log_weights), strict=True))
-        matter = [
-            run for (_, f), run in zip(results, runs, strict=True) if weights.get(id(f), 0) > 1e-12
-        ]
-        request.progress.adopt(max(matter, key=lambda run: (not run.converged, len(run.steps))))
-        return _finished(request, answers, "enumeration")
-    return None
+    if answers is None:
+        return None
+    weights = dict(zip(map(id, answers.cases), np.exp(answers.log_weights), strict=True))
+    matter = [
+        (f, run) for (_, f), run in zip(results, runs, strict=True) if weights.get(id(f), 0) > 1e-12
+    ]
+    _refuse_folds([fusion for fusion, _ in matter if weights[id(fusion)] > 0.01])
+    request.progress.adopt(
+        max((run for _, run in matter), key=lambda r: (not r.converged, len(r.steps)))
+    )
+    return _finished(request, answers, "enumeration")
+
+
+def _refuse_folds(fusions: list[Fusion]) -> None:
+    for fusion in fusions:
+        for plate, at in fusion.parts():
+            if isinstance(plate, LinearisedPlate):
+                plate.refuse_fold(fusion.state.beliefs[at.start], fusion.state.sites[at.start])
 
 
 def _by_tree(request: Request, *, merging: bool) -> Posterior | None:

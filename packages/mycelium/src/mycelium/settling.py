@@ -8,7 +8,6 @@ import numpy as np
 
 from lenticulum_core import (
     Belief,
-    Discrete,
     GaussianBelief,
     ImproperBeliefError,
     Real,
@@ -26,23 +25,29 @@ _SHORTEST_STEP = 2.0**-10
 _SHARE_BEFORE_POWER, _LEAST_SHARE = 1 / 4, 1 / 16
 _PATIENCE = 8  # sweeps without a smaller step before the updates are damped
 _FIRST_ACCELERATION = 5
+_RAMP = 1.2
 # Factors by which a variance may change: in a whole step, under one set of units, and at all.
 _MOST_WIDENING, _MOST_ON_A_CHART, _RUNAWAY = 10.0, 1e4, 1e60
 
 
-def settle(fusion: Fusion, progress: Progress, patience: float = np.inf) -> None:
+def settle(
+    fusion: Fusion, progress: Progress, patience: float = np.inf, share: float = 1.0
+) -> None:
     """Sweep until ``progress`` is satisfied: damped if it circles, accelerated if it is slow.
 
-    It gives up if the steps are unlikely to be small after ``patience`` sweeps.
+    It gives up if the steps are unlikely to be small after ``patience`` sweeps. A ``share``
+    below 1 is that of the first step, and grows from there.
     """
     if not fusion.adaptive:
         progress.record(0.0)
     linearised = [plate for plate in fusion.adaptive if isinstance(plate, LinearisedPlate)]
     sweeps, due = _PlainSweeps(fusion), _FIRST_ACCELERATION * (4 if linearised else 1)
     while progress.running and not _hopeless(progress.steps, patience):
+        ramping, share = share < 1, min(share * _RAMP, 1.0)
+        sweeps.share = share if ramping else sweeps.share
         sweeps.run_one(progress)
         stuck = any(plate.stuck for plate in fusion.adaptive)
-        if progress.slow and not stuck and len(progress.steps) >= due:
+        if progress.slow and not (stuck or ramping) and len(progress.steps) >= due:
             near = not linearised or progress.steps[-1] < 0.1  # far away, the line search is needed
             if near and (atlas := Atlas.around(fusion.state.beliefs, fusion.state.sites)):
                 for plate in linearised:
@@ -219,7 +224,11 @@ def _distance(first: Sequence[Belief], second: Sequence[Belief]) -> float:
 
 def _move(first: Belief, second: Belief) -> Array:
     """Each coordinate of a wide group is compared alone, which spares passes over covariances."""
-    if isinstance(first.space, Real) and first.space.dimension > 3 and all_of(first.proper() & second.proper()):
+    if (
+        isinstance(first.space, Real)
+        and first.space.dimension > 3
+        and all_of(first.proper() & second.proper())
+    ):
         first, second = (
             GaussianBelief.from_moments(
                 mean.reshape(-1, 1), diagonal(cov).reshape(-1, 1, 1), Real()

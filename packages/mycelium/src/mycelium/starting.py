@@ -7,7 +7,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lenticulum_core import Belief, CategoricalBelief, DiracBelief, Discrete, FamilySpace, GaussianBelief, Space
+from lenticulum_core import (
+    Belief,
+    CategoricalBelief,
+    DiracBelief,
+    Discrete,
+    FamilySpace,
+    GaussianBelief,
+    Space,
+)
 from lenticulum_core.arrays import Array, Integers, all_of, any_of, diagonal
 from lenticulum_core.mixtures.messages import columns_of
 from mycelium.graph import FactorGraph, resolve
@@ -74,7 +82,12 @@ def guessed(guesses: Guesses, group: Group, belief: Belief) -> Belief:
         points = _gathered(guesses, space, as_array(group.ids[0]), space.dimension)[0]
         if not any_of(~np.isnan(points)) or belief.is_exact:
             return belief
-        return DiracBelief.at(np.where(np.isnan(points), belief.moments()[0], points) if any_of(np.isnan(points)) else points, space)
+        return DiracBelief.at(
+            np.where(np.isnan(points), belief.moments()[0], points)
+            if any_of(np.isnan(points))
+            else points,
+            space,
+        )
     size = sum(own.dimension for own in group.spaces)
     values, variances = np.empty((2, group.size, size))
     for own, ids, columns in zip(group.spaces, group.ids, columns_of(group.spaces), strict=True):

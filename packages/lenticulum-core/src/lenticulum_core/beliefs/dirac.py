@@ -80,8 +80,9 @@ class DiracBelief(Belief):
         return np.zeros(self.batch_shape)
 
     def expected_log(self, site: Site) -> Array:
-        joint = isinstance(site, TableSite)  # whose states are numbered as one
-        return (site.replace(shape=(site.values.shape[-1],)) if joint else site).log_value(self.point)  # type: ignore[attr-defined]
+        if isinstance(site, TableSite):  # a joint's states are numbered as one
+            site = site.replace(shape=(site.values.shape[-1],))
+        return site.log_value(self.point)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         return np.repeat(self.point[None], count, axis=0)

@@ -57,7 +57,9 @@ class MixtureBelief(Belief):
     ) -> None:
         if isinstance(components, Belief):
             if not components.batch_shape or isinstance(components, MixtureBelief):
-                raise ValueError("components must be a list of beliefs, or a batch of plain ones")
+                raise ValueError(
+                    f"components must be a list or a batch of plain beliefs, not {components!r}"
+                )
             batch, logs = components, mixing_logs(weights, log, components.batch_shape[-1])
         else:
             batch, logs = _joined(list(components), mixing_logs(weights, log, len(components)))

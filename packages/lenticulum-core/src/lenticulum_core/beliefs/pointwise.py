@@ -8,11 +8,21 @@ from typing import ClassVar
 
 import numpy as np
 
-from lenticulum_core.arrays import LOG_TWO_PI, Array, Integers, Mask, all_of, any_of, log_sum_exp, matvec
+from lenticulum_core.arrays import (
+    LOG_TWO_PI,
+    Array,
+    Integers,
+    Mask,
+    all_of,
+    any_of,
+    log_sum_exp,
+    matvec,
+)
 from lenticulum_core.batching import lazy
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.sample import SampleBelief
+from lenticulum_core.distance import belief_distance
 from lenticulum_core.errors import ContradictionError, ImproperBeliefError, NoRuleError
 from lenticulum_core.products import combine, joint_batch, log_overlap
 from lenticulum_core.spaces import Real, common_space
@@ -61,7 +71,7 @@ class PointwiseBelief(Belief):
 
         def logs(x: Array, at: Integers) -> Array:  # against a Gaussian that is divided out again
             ruler = (LOG_TWO_PI + np.log(var[at]) + (x - centre[at]) ** 2 / var[at]) / 2
-            return flat.take(at)._unscaled(x[..., None]) + ruler
+            return np.asarray(flat.take(at)._unscaled(x[..., None]) + ruler)
 
         tilted = integrate_tilted(logs, centre, var, marks.reshape(-1, count))
         mean, spread = centre + np.sqrt(var) * tilted.shift, var * tilted.ratio
@@ -80,13 +90,24 @@ class PointwiseBelief(Belief):
     @lazy
     def _weighted(self) -> tuple[SampleBelief, Array]:
         """The same draws every time, from a part that has them, weighed by the others."""
+        points: Array
         parts, rng = self._parts(), np.random.default_rng(0)
         proper = [part for part in parts if all_of(part.proper())]
-        source = min(proper, key=lambda part: float(np.sum(part.var)) if isinstance(part, GaussianBelief) else np.inf)
+        source = min(
+            proper,
+            key=lambda part: (
+                float(np.sum(part.var)) if isinstance(part, GaussianBelief) else np.inf
+            ),
+        )
         if isinstance(source, GaussianBelief):  # with exactly its own mean and covariance
             noise = rng.standard_normal((_DRAWS // 2, self.space.dimension))
-            noise = np.vstack([noise, -noise]) @ np.linalg.inv(np.linalg.cholesky(2 * noise.T @ noise / _DRAWS)).T
-            points = source.moments()[0] + matvec(source.root(), noise.reshape(_DRAWS, *[1] * len(self.batch_shape), -1))
+            noise = (
+                np.vstack([noise, -noise])
+                @ np.linalg.inv(np.linalg.cholesky(2 * noise.T @ noise / _DRAWS)).T
+            )
+            points = source.moments()[0] + matvec(
+                source.root(), noise.reshape(_DRAWS, *[1] * len(self.batch_shape), -1)
+            )
         else:
             points = source.broadcast_to(self.batch_shape).draw(rng, _DRAWS)
         logs = self._unscaled(points) - source.log_density(points)
@@ -122,7 +143,9 @@ class _Product(PointwiseBelief):
         return super().moments()
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
-        raise NoRuleError("a product of densities has no sampler. Weigh samples of one by the other.")
+        raise NoRuleError(
+            "a product of densities has no sampler. Weigh samples of one by the other."
+        )
 
     def _parts(self) -> list[Belief]:
         pair = self.first, self.second
@@ -136,6 +159,16 @@ class _Product(PointwiseBelief):
 @log_overlap.register(PointwiseBelief, GaussianBelief)
 def _overlap(a: Belief, b: Belief) -> Array:
     return _Product(a, b).log_mass()[()]
+
+
+@belief_distance.register(PointwiseBelief, PointwiseBelief)
+def _unchanged(a: Belief, b: Belief) -> Array:
+    """All that can be told cheaply is whether the two were made of the same numbers."""
+    pairs = zip(a.arrays(), b.arrays(), strict=False)
+    same = a.layout == b.layout and all(
+        np.array_equal(x, y, equal_nan=True) for (x, _), (y, _) in pairs
+    )
+    return np.full(np.broadcast_shapes(a.batch_shape, b.batch_shape), 0.0 if same else np.inf)[()]
 
 
 combine.register(PointwiseBelief, PointwiseBelief)(_Product)

@@ -18,7 +18,7 @@ from lenticulum_core.spaces import Real, Space
 
 
 def fewest_trusted(count: int) -> float:
-    """The effective number of samples, out of ``count``, below which their weights have collapsed."""
+    """The effective number, out of ``count`` samples, below which the weights have collapsed."""
     return max(min(100, count / 10), 1.01) if count > 1 else 0.0
 
 
@@ -65,7 +65,7 @@ class SampleBelief(Belief):
         return super().on(space) if points is None else self.replace(points=points, space=space)
 
     def collapsed(self) -> Mask:
-        """Where the effective number of samples is about 1, or below both 100 and a tenth of them."""
+        """Where the effective number is about 1, or below both 100 and a tenth of the samples."""
         effective = 1 / (self.weights**2).sum(axis=-1)
         return np.broadcast_to(effective < fewest_trusted(self.points.shape[-2]), self.batch_shape)
 

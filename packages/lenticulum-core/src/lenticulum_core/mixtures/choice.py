@@ -83,8 +83,12 @@ class Choice(Factor):
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
         if isinstance(space := self.spaces[target], Discrete):
+            logs = self._log_masses(cavities, rng)
+            vague = not any(
+                cavity.proper().all() for cavity in cavities[1:]
+            )  # nothing is known yet
             return CategoricalBelief.proportional(
-                normalised_logs(self._log_masses(cavities, rng)), space
+                normalised_logs(np.where(vague & (logs == np.inf), 0.0, logs)), space
             )
         target, given = target - self.labelled, cavities[self.labelled :]
         label = self._label_logs(cavities)

@@ -48,7 +48,10 @@ class ProjectedChoice(Factor):
         branches = choice.branches()
         if branches is None:
             for option in choice.options:
-                if not (isinstance(option, LinearisedFactor) or (option.reads is Reads.NOTHING and isinstance(self.spaces[-1], Real))):
+                if not (
+                    isinstance(option, LinearisedFactor)
+                    or (option.reads is Reads.NOTHING and isinstance(self.spaces[-1], Real))
+                ):
                     raise NoRuleError(
                         f"there are too many cases of {choice!r} to try each, and "
                         f"{option!r} cannot be projected within it. Raise max_components."

@@ -217,8 +217,8 @@ class LinearisedFactor(Factor):
         free: Integers,
     ) -> tuple[Array, Mask]:
         points, found = (
-            np.repeat(centre[None], self.starts, 0),
-            np.zeros((self.starts, len(centre)), dtype=bool),
+            np.repeat(centre[None], 2 * self.starts, 0),
+            np.zeros((2 * self.starts, len(centre)), dtype=bool),
         )
         variances = np.broadcast_to(
             self.noise.variances, (len(centre), self.noise.variances.shape[-1])

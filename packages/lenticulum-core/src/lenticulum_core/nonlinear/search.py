@@ -67,25 +67,41 @@ def find_modes(landscape: Landscape, count: int) -> Modes:
         wraps, np.pi, radius
     )
     scale = np.minimum(landscape.spread, unit)
-    points, settled, stalled = _descend(landscape, starts.reshape(-1, dimension), scale)
-    offsets = points.reshape(starts.shape) - landscape.centre
-    points = landscape.centre + np.where(wraps, (offsets + np.pi) % _TURN - np.pi, offsets)
-    distinct, found = _distinct(points, settled.reshape(count, batch), scale, wraps)
-    return Modes(distinct, found, np.asarray(stalled.reshape(count, batch).any(axis=0)))
+
+    def descended(starts: Array) -> tuple[Array, Mask, Mask]:
+        points, settled, stalled = _descend(landscape, starts.reshape(-1, dimension), scale)
+        offsets = points.reshape(starts.shape) - landscape.centre
+        points = landscape.centre + np.where(wraps, (offsets + np.pi) % _TURN - np.pi, offsets)
+        return (
+            points,
+            settled.reshape(count, batch),
+            np.asarray(stalled.reshape(count, batch).any(axis=0)),
+        )
+
+    points, settled, stalled = descended(starts)
+    points, found = _distinct(points, settled, scale, wraps)
+    if not wraps.all():  # from afar, the outer ones of a cluster of solutions hide the others
+        around = points[np.arange(count) // 2 % len(points)]
+        lengths = np.abs(around - landscape.centre) + scale
+        steps = (
+            np.geomspace(2.0, 1e-3, count)[:, None, None]
+            * np.sign(start_pattern(count, dimension))[:, None]
+        )
+        more, settled, _ = descended(around + steps * lengths)
+        points, found = _distinct(
+            np.vstack([points, more]), np.vstack([found, settled]), scale, wraps
+        )
+    return Modes(points, found, stalled)
 
 
 def _periodic(landscape: Landscape) -> Mask:
+    """A whole turn must change nothing beside what a part of one does, however large the values."""
     dimension = landscape.centre.shape[1]
-    probes = (
-        landscape.centre[0]
-        + start_pattern(3, dimension)
-        + _TURN * np.eye(dimension + 1, dimension)[:, None]
-    )
-    values = landscape.residual(
-        probes.reshape(-1, dimension), np.zeros(3 * dimension + 3, dtype=int)
-    )
-    *shifted, plain = values.reshape(dimension + 1, -1)
-    return np.asarray((np.abs(shifted - plain) <= 1e-9 * np.abs(plain).max()).all(axis=1))
+    shifts = np.multiply.outer([0.0, _TURN, 2.0], np.eye(dimension))[:, :, None]
+    probes = (landscape.centre[0] + start_pattern(3, dimension) + shifts).reshape(-1, dimension)
+    values = landscape.residual(probes, np.zeros(len(probes), dtype=int))
+    plain, whole, part = values.reshape(3, dimension, -1)
+    return np.asarray(np.abs(whole - plain).max(axis=1) < 1e-7 * np.abs(part - plain).max(axis=1))
 
 
 def _descend(landscape: Landscape, points: Array, scale: Array) -> tuple[Array, Mask, Mask]:

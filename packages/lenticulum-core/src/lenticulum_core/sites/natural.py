@@ -45,7 +45,9 @@ class NaturalSite(Site):
         self.natural, self.space, self.log_scale = natural, space, log_scale
 
     def multiply(self, other: NaturalSite) -> NaturalSite:
-        return NaturalSite(self.natural + other.natural, self.space, self.log_scale + other.log_scale)
+        return NaturalSite(
+            self.natural + other.natural, self.space, self.log_scale + other.log_scale
+        )
 
     def power(self, exponent: float) -> NaturalSite:
         return NaturalSite(exponent * self.natural, self.space, exponent * self.log_scale)

@@ -55,16 +55,24 @@ class Conjugate(Factor):
         for names in self.groups:
             spaces = self.spaces_of(names)
             space = spaces[0] if len(names) == 1 else Real(sum(s.dimension for s in spaces))
-            points = join([data.get(name, np.zeros(s.dimension)) for name, s in zip(names, spaces, strict=True)], 1)
+            points = join(
+                [
+                    data.get(name, np.zeros(s.dimension))
+                    for name, s in zip(names, spaces, strict=True)
+                ],
+                1,
+            )
             if len(names) > 1 and isinstance(spaces[0], Discrete):
                 space = Discrete.product(spaces)  # type: ignore[arg-type]
-                points = np.ravel_multi_index(tuple(points.astype(int).T), space.shape)[..., None] * 1.0  # type: ignore[assignment]
+                points = (
+                    np.ravel_multi_index(tuple(points.astype(int).T), space.shape)[..., None] * 1.0
+                )
             beliefs.append(DiracBelief.at(points, space))
         names = self.groups[group]
         return SiteFactor(self.site(group, beliefs), self.spaces_of(names), self.name), names
 
     def as_leaf(self) -> Self:
-        return self.replace(predicting=True, variational=False)
+        return self.replace(predicting=True)
 
     def spaces_of(self, names: Sequence[str]) -> tuple[Space, ...]:
         """Those of some channels."""

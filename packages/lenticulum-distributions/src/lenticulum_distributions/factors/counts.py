@@ -44,14 +44,19 @@ class Categorical(Conjugate):
             if first is None:
                 raise ValueError(f"{self!r} needs beliefs that tell how many states there are")
             sizes = list(first.event_shape)
-        spaces = [s if isinstance(s, Discrete) else Discrete(n) for s, n in zip(labels, sizes, strict=True)]
+        spaces = [
+            s if isinstance(s, Discrete) else Discrete(n)
+            for s, n in zip(labels, sizes, strict=True)
+        ]
         return Simplex(*sizes[::-1]), *spaces
 
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
         sizes = [space.size for space in spaces[1:] if isinstance(space, Discrete)]
         if len(sizes) < len(spaces) - 1 or spaces[0] != self._parameter_space(sizes):
             wanted = self._parameter_space(sizes) if len(sizes) == len(spaces) - 1 else "a Simplex"
-            raise ValueError(f"it takes {self.channels[0]} in {wanted}, and then Discrete channels, not {spaces}")
+            raise ValueError(
+                f"it takes {self.channels[0]} in {wanted}, and then Discrete channels, not {spaces}"
+            )
         return super().bind(spaces, batch_ndim)
 
     def site(self, group: int, beliefs: Sequence[Belief]) -> Site:
@@ -71,12 +76,18 @@ class Categorical(Conjugate):
         rows = self._simplex.by_rows(expected_statistics(beliefs[0], self._simplex))
         if self.predicting or rows.shape[-2] == 1 or not np.allclose(rows, rows[..., :1, :]):
             return {}
-        drawn = np.exp(rows) * np.random.default_rng(rng.integers(2**63)).gamma(2.0, size=rows.shape[-2:])
+        drawn = np.exp(rows) * np.random.default_rng(rng.integers(2**63)).gamma(
+            2.0, size=rows.shape[-2:]
+        )
         drawn += 1e-300
-        return {0: DiracBelief.at(self._simplex.pack(drawn / drawn.sum(axis=-1, keepdims=True)), self._simplex)}
+        return {
+            0: DiracBelief.at(
+                self._simplex.pack(drawn / drawn.sum(axis=-1, keepdims=True)), self._simplex
+            )
+        }
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
-        """Exact towards the states. Towards the probabilities, it counts the states as they seem."""
+        """Exact towards the states. Towards the probabilities, it sends expected counts."""
         if target:
             return self._predictive(cavities[0]).send(target - 1, cavities[1:], rng)
         if isinstance(cavities[-1], TrivialBelief):

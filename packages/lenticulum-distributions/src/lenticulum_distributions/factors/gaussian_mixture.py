@@ -9,7 +9,18 @@ from typing import Self
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from lenticulum_core import Belief, CategoricalBelief, Discrete, GaussianSite, NaturalSite, NoRuleError, Real, Site, Space, TableSite
+from lenticulum_core import (
+    Belief,
+    CategoricalBelief,
+    Discrete,
+    GaussianSite,
+    NaturalSite,
+    NoRuleError,
+    Real,
+    Site,
+    Space,
+    TableSite,
+)
 from lenticulum_core.arrays import Array, log, matvec, outer
 from lenticulum_distributions.factors.conjugate import Conjugate
 from lenticulum_distributions.factors.precision import check_precision, error_site, noise_site
@@ -22,14 +33,19 @@ _FAINTEST = 1e-100
 class GaussianMixture(Conjugate):
     """y ~ N(mean_k, precision_k⁻¹) where ``switch`` is in state k.
 
-    The channels are ``switch``, the means, the precisions and ``y``: ``add(f, z, *means, *precisions, y)``.
+    Its channels come in the order of ``add(factor, switch, *means, *precisions, y)``.
     """
 
     def __init__(self, components: int) -> None:
         if operator.index(components) < 1:
             raise ValueError("a mixture needs at least one component")
         self.count, numbers = components, range(1, components + 1)
-        self.channels = ("switch", *(f"mean{k}" for k in numbers), *(f"precision{k}" for k in numbers), "y")
+        self.channels = (
+            "switch",
+            *(f"mean{k}" for k in numbers),
+            *(f"precision{k}" for k in numbers),
+            "y",
+        )
 
     @property
     def groups(self) -> tuple[tuple[str, ...], ...]:
@@ -40,15 +56,24 @@ class GaussianMixture(Conjugate):
         if not (isinstance(switch, Discrete) and switch.size == self.count):
             raise ValueError(f"the switch comes first and needs {self.count} states, not {switch}")
         if not all(isinstance(s, Real) and output.suits(s) for s in spaces[1 : 1 + self.count]):
-            raise ValueError(f"the means must be Real, and of the dimension of y, which is in {output}")
+            raise ValueError(
+                f"the means must be Real, and of the dimension of y, which is in {output}"
+            )
         for space in spaces[1 + self.count : -1]:
             check_precision(space, output.dimension)
         return super().bind(spaces, batch_ndim)
 
     def site(self, group: int, beliefs: Sequence[Belief]) -> Site:
         if group == 0:
-            logs = [self._noise(k, beliefs, 1.0).at_statistics(expected_statistics(beliefs[1 + self.count + k], self._support(k))) for k in range(self.count)]
-            return TableSite(np.stack(np.broadcast_arrays(*logs), axis=-1), (self.count,), logarithmic=True)
+            logs = [
+                self._noise(k, beliefs, 1.0).at_statistics(
+                    expected_statistics(beliefs[1 + self.count + k], self._support(k))
+                )
+                for k in range(self.count)
+            ]
+            return TableSite(
+                np.stack(np.broadcast_arrays(*logs), axis=-1), (self.count,), logarithmic=True
+            )
         shares, k = np.maximum(beliefs[0].probs, _FAINTEST), (group - 1) % self.count
         if group <= self.count:
             return self._pull(k, beliefs, beliefs[-1], shares[..., k])
@@ -63,7 +88,12 @@ class GaussianMixture(Conjugate):
         flat = GaussianSite.flat(self.spaces[-1].dimension)
         supports = map(self._support, range(self.count))
         table = TableSite(np.zeros(self.count), (self.count,), logarithmic=True)
-        return [table, *[flat] * self.count, *(NaturalSite(np.zeros(s.statistic_count), s) for s in supports), flat]
+        return [
+            table,
+            *[flat] * self.count,
+            *(NaturalSite(np.zeros(s.statistic_count), s) for s in supports),
+            flat,
+        ]
 
     def given(self, data: Mapping[str, Array]) -> None:
         return None
@@ -76,7 +106,10 @@ class GaussianMixture(Conjugate):
         if distinct or len(np.unique(points, axis=0)) < self.count or beliefs[0].is_exact:
             return {}
         scaled = points / np.where(points.std(axis=0) > 0, points.std(axis=0), 1.0)
-        tries = [kmeans2(scaled, self.count, minit="++", missing="warn", rng=rng) for _ in range(_SEEDINGS)]
+        tries = [
+            kmeans2(scaled, self.count, minit="++", missing="warn", rng=rng)
+            for _ in range(_SEEDINGS)
+        ]
         _, labels = min(tries, key=lambda fit: float(((scaled - fit[0][fit[1]]) ** 2).sum()))
         return {0: CategoricalBelief(log=log(np.eye(self.count)[labels])).on(self.spaces[0])}
 
@@ -92,6 +125,10 @@ class GaussianMixture(Conjugate):
         (mean, spread), (y, cov) = beliefs[1 + k].moments(), beliefs[-1].moments()
         return noise_site(outer(y - mean, y - mean) + spread + cov, self._support(k), weight)
 
-    def _pull(self, k: int, beliefs: Sequence[Belief], towards: Belief, share: Array) -> GaussianSite:
+    def _pull(
+        self, k: int, beliefs: Sequence[Belief], towards: Belief, share: Array
+    ) -> GaussianSite:
         site = error_site(beliefs[1 + self.count + k], self._support(k), self.spaces[-1].dimension)
-        return GaussianSite(site.rows, matvec(site.rows, towards.moments()[0]), site.variances / share[..., None])
+        return GaussianSite(
+            site.rows, matvec(site.rows, towards.moments()[0]), site.variances / share[..., None]
+        )

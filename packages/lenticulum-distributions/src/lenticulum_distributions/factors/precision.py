@@ -8,7 +8,17 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenticulum_core import Belief, GaussianBelief, GaussianSite, NaturalSite, Real, Site, Space, belief_distance, combine
+from lenticulum_core import (
+    Belief,
+    GaussianBelief,
+    GaussianSite,
+    NaturalSite,
+    Real,
+    Site,
+    Space,
+    belief_distance,
+    combine,
+)
 from lenticulum_core.arrays import LOG_TWO_PI, Array, diagonal, finite_array, join, matvec, outer
 from lenticulum_core.mixtures.messages import columns_of
 from lenticulum_core.site_factor import SiteFactor
@@ -25,10 +35,14 @@ def noise_site(scatter: Array, space: Support, weight: Array | float = 1.0) -> N
     """E log N(error; 0, precision⁻¹) as a function of the precision, given E[error · errorᵀ]."""
     size = scatter.shape[-1]
     if isinstance(space, Positive):
-        natural = join([np.array([size / 2]), -diagonal(scatter).sum(axis=-1, keepdims=True) / 2], 1)
+        natural = join(
+            [np.array([size / 2]), -diagonal(scatter).sum(axis=-1, keepdims=True) / 2], 1
+        )
     else:
         natural = join([np.array([0.5]), -space.pack(scatter) / 2], 1)
-    return NaturalSite(natural * np.expand_dims(weight, -1), space, np.asarray(-weight * size * LOG_TWO_PI / 2))
+    return NaturalSite(
+        natural * np.expand_dims(weight, -1), space, np.asarray(-weight * size * LOG_TWO_PI / 2)
+    )
 
 
 def error_site(precision: Belief, space: Support, size: int) -> GaussianSite:
@@ -36,7 +50,9 @@ def error_site(precision: Belief, space: Support, size: int) -> GaussianSite:
     statistics = expected_statistics(precision, space)
     if isinstance(space, Positive):
         excess = size * (statistics[..., 0] - np.log(statistics[..., 1]))
-        return GaussianSite(np.eye(size), np.zeros(size), np.ones(size) / statistics[..., 1:], None, excess / 2)
+        return GaussianSite(
+            np.eye(size), np.zeros(size), np.ones(size) / statistics[..., 1:], None, excess / 2
+        )
     mixing, variances = decorrelate(np.linalg.inv(space.unpack(statistics[..., 1:])))
     excess = statistics[..., 0] + np.log(variances).sum(axis=-1)
     return GaussianSite(mixing, np.zeros(size), variances, None, excess / 2)
@@ -45,15 +61,17 @@ def error_site(precision: Belief, space: Support, size: int) -> GaussianSite:
 def check_precision(space: Space, size: int) -> None:
     """Raise ValueError unless it can hold the precision of this many coordinates."""
     if space not in (Positive(), PositiveDefinite(size)):
-        raise ValueError(f"a precision must be in Positive() or PositiveDefinite({size}), not {space}")
+        raise ValueError(
+            f"a precision must be in Positive() or PositiveDefinite({size}), not {space}"
+        )
 
 
 class GaussianPrecision(Conjugate):
     """y = Σ maps[i]·xᵢ + offset + N(0, precision⁻¹), with channels ``x, y, precision``.
 
-    With several maps the inputs are ``x1, ..., xn``. A map is a number or (..., dim y, dim x), by default
-    1, and ``offset`` a number or (..., dim y). ``precision`` is in ``Positive()``, for a multiple of the
-    identity, or in ``PositiveDefinite(dim y)``.
+    With several maps the inputs are ``x1, ..., xn``. A map is a number or (..., dim y, dim x), by
+    default 1, and ``offset`` a number or (..., dim y). ``precision`` is in ``Positive()``, for a
+    multiple of the identity, or in ``PositiveDefinite(dim y)``.
     """
 
     event_ndims: ClassVar[Mapping[str, int]] = {"_rows": 2, "_offset": 1}
@@ -75,7 +93,10 @@ class GaussianPrecision(Conjugate):
         usual = next((known[name] for name in self.channels[-2::-1] if name in known), Real())
         first, precision = self._maps[0], known.get("precision")
         output = known.get("y") or (Real(first.shape[-2]) if first.ndim > 1 else usual)
-        inputs = [known.get(name) or (Real(m.shape[-1]) if m.ndim else output) for name, m in zip(self.channels, self._maps, strict=False)]
+        inputs = [
+            known.get(name) or (Real(m.shape[-1]) if m.ndim else output)
+            for name, m in zip(self.channels, self._maps, strict=False)
+        ]
         return (*inputs, output, precision if isinstance(precision, Support) else Positive())
 
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
@@ -86,11 +107,17 @@ class GaussianPrecision(Conjugate):
         for matrix, space in zip(self._maps, spaces, strict=False):
             blocks.append(-np.atleast_2d(matrix if matrix.ndim else matrix * np.eye(height)))
             if blocks[-1].shape[-2:] != (height, space.dimension):
-                raise ValueError(f"a map of shape {matrix.shape} cannot take {space} to {spaces[-2]}")
+                raise ValueError(
+                    f"a map of shape {matrix.shape} cannot take {space} to {spaces[-2]}"
+                )
         if self._offset.shape[-1] not in (1, height):
-            raise ValueError(f"offset has shape {self._offset.shape}, but its last axis must be {height}")
+            raise ValueError(
+                f"offset has shape {self._offset.shape}, but its last axis must be {height}"
+            )
         rows = join([*blocks, np.eye(height)], 2)
-        return self.replace(spaces=spaces, _rows=rows, _offset=self._offset * np.ones(height), _maps=None)
+        return self.replace(
+            spaces=spaces, _rows=rows, _offset=self._offset * np.ones(height), _maps=None
+        )
 
     def site(self, group: int, beliefs: Sequence[Belief]) -> Site:
         if group == 0:
@@ -102,12 +129,21 @@ class GaussianPrecision(Conjugate):
     def flat_sites(self) -> Sequence[Site]:
         """Noise of variance 1, which ties the variables together and keeps the precision proper."""
         unit = GaussianSite(np.eye(self._height), np.zeros(self._height), np.ones(self._height))
-        return [self._relation(unit), noise_site(np.eye(self._height), self._support, 0.0 if self.predicting else 1.0)]
+        return [
+            self._relation(unit),
+            noise_site(np.eye(self._height), self._support, 0.0 if self.predicting else 1.0),
+        ]
 
     def prediction(self, beliefs: Sequence[Belief]) -> Sequence[Site]:
         """With the mean of the noise's covariance, wherever it has one."""
         site, belief = error_site(beliefs[1], self._support, self._height), beliefs[1]
-        spare = belief.shape - 1 if isinstance(belief, Gamma) else (belief.dof - self._height - 1) / 2 if isinstance(belief, Wishart) else np.inf
+        spare = (
+            belief.shape - 1
+            if isinstance(belief, Gamma)
+            else (belief.dof - self._height - 1) / 2
+            if isinstance(belief, Wishart)
+            else np.inf
+        )
         lost = (self._height + 1) / 2 if isinstance(belief, Wishart) else 1.0
         inflation = 1 + lost / np.where(spare > 0, spare, np.inf)
         site = GaussianSite(site.rows, site.targets, site.variances * np.expand_dims(inflation, -1))
@@ -147,7 +183,10 @@ class GaussianPrecision(Conjugate):
         site = relation or GaussianSite.flat(size)
         for cavity, columns in zip(cavities, columns_of(self.spaces[:-1]), strict=False):
             if cavity.arrays():
-                own = cavity.site() or GaussianBelief.from_moments(*cavity.moments(), cavity.space).site()
+                own = (
+                    cavity.site()
+                    or GaussianBelief.from_moments(*cavity.moments(), cavity.space).site()
+                )
                 site = site.multiply(own.place(columns, size))  # type: ignore[attr-defined]
         return GaussianBelief.from_site(site, Real(size))
 
@@ -157,7 +196,11 @@ class GaussianPrecision(Conjugate):
         for _ in range(_LOCAL_STEPS):
             relation = self._relation(error_site(precision, self._support, self._height))
             if not all(cavity.arrays() for cavity in cavities[:-1]):  # a free end absorbs any error
-                return relation, self._support.belief(np.zeros(self._support.statistic_count)), precision
+                return (
+                    relation,
+                    self._support.belief(np.zeros(self._support.statistic_count)),
+                    precision,
+                )
             message = self._support.belief(self.site(1, [self._joint(cavities, relation)]).natural)  # type: ignore[attr-defined]
             before, precision = precision, combine(cavities[-1], message)
             if np.max(belief_distance(before, precision)) < 1e-9:

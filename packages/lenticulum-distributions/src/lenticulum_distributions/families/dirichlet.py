@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from lenticulum_distributions.families.exponential import ExponentialBelief, Sup
 class Dirichlet(ExponentialBelief):
     """p(x) ∝ Π xᵢ^(alphaᵢ − 1) over the last axis.
 
-    On ``Simplex(k, rows=r)``, the last batch axis of ``alpha`` becomes the independent rows of a table.
+    On ``Simplex(k, rows=r)``, the last batch axis of ``alpha`` becomes the rows of a table.
     """
 
     space: Simplex
@@ -34,7 +34,9 @@ class Dirichlet(ExponentialBelief):
         return self.space.unpack(self._full(self.natural + 1, 1))
 
     def on(self, space: Space) -> Self:
-        if isinstance(space, Simplex) and space.event_shape[1:] == self.space.event_shape == (space.states,):
+        if isinstance(space, Simplex) and space.event_shape[1:] == self.space.event_shape == (
+            space.states,
+        ):
             table = np.broadcast_to(self.natural, (*self.batch_shape[:-1], *space.event_shape))
             return self.replace(natural=space.pack(table), space=space)
         return super().on(space)
@@ -48,14 +50,18 @@ class Dirichlet(ExponentialBelief):
         mean, space = self.probabilities(), self.space
         totals = np.repeat(space.by_rows(self.natural + 1).sum(axis=-1), space.states, axis=-1)
         row = np.arange(space.statistic_count) // space.states
-        cov = (mean[..., None] * np.eye(len(row)) - outer(mean, mean) * (row[:, None] == row)) / (totals[..., None] + 1)
+        cov = (mean[..., None] * np.eye(len(row)) - outer(mean, mean) * (row[:, None] == row)) / (
+            totals[..., None] + 1
+        )
         return mean[..., -space.dimension :], cov[..., -space.dimension :, -space.dimension :]
 
     def family_draws(self, rng: np.random.Generator, shape: Shape) -> Array:
         # In logarithms, since a small alpha gives Gamma draws that underflow.
         alpha = np.broadcast_to(np.abs(self.natural + 1), (*shape, self.space.statistic_count))
         logs = np.log(rng.standard_gamma(alpha + 1)) - rng.standard_exponential(alpha.shape) / alpha
-        return np.asarray(softmax(self.space.by_rows(logs), axis=-1)).reshape(alpha.shape)[..., -self.space.dimension :]
+        return np.asarray(softmax(self.space.by_rows(logs), axis=-1)).reshape(alpha.shape)[
+            ..., -self.space.dimension :
+        ]
 
     @classmethod
     def matching(cls, mean: Array, var: Array, space: Support) -> Array:
@@ -95,9 +101,9 @@ class Beta(Dirichlet):
 
 
 class Simplex(Support):
-    """The probabilities of ``states`` states, or a table of such ``rows``. The statistics are log x."""
+    """The probabilities of some ``states``, or ``rows`` of them. The statistics are log x."""
 
-    family = Dirichlet
+    family: ClassVar[type[ExponentialBelief]] = Dirichlet
     base_measure = "Lebesgue on all but the last probability of each row"
 
     def __init__(self, states: int, rows: int | None = None) -> None:
@@ -107,7 +113,11 @@ class Simplex(Support):
         super().__init__((states,) if rows is None else (rows, states), states * (rows or 1))
 
     def __repr__(self) -> str:
-        return f"Simplex({self.states}, rows={self.event_shape[0]})" if self.event_shape[1:] else super().__repr__()
+        return (
+            f"Simplex({self.states}, rows={self.event_shape[0]})"
+            if self.event_shape[1:]
+            else super().__repr__()
+        )
 
     def by_rows(self, flat: Array) -> Array:
         """(..., statistics) as (..., rows, states)."""
@@ -129,7 +139,9 @@ class Simplex(Support):
 
     def expected(self, natural: Array) -> Array:
         alpha = self.by_rows(natural + 1)
-        return np.asarray(digamma(alpha) - digamma(alpha.sum(axis=-1, keepdims=True))).reshape(natural.shape)
+        return np.asarray(digamma(alpha) - digamma(alpha.sum(axis=-1, keepdims=True))).reshape(
+            natural.shape
+        )
 
 
 class UnitInterval(Simplex):

@@ -72,7 +72,10 @@ class Support(FamilySpace):
         return belief
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Support) and (type(self), self.event_shape) == (type(other), other.event_shape)
+        return isinstance(other, Support) and (type(self), self.event_shape) == (
+            type(other),
+            other.event_shape,
+        )
 
     def __hash__(self) -> int:
         return hash((type(self), self.event_shape))
@@ -95,7 +98,9 @@ class Support(FamilySpace):
     def encode(self, data: ArrayLike, batch_shape: Shape, name: str) -> Array:
         values = real_array(data, name)
         if values.shape not in (self.event_shape, batch_shape + self.event_shape):
-            raise ValueError(f"{name} has shape {values.shape}, but {batch_shape + self.event_shape} is needed")
+            raise ValueError(
+                f"{name} has shape {values.shape}, but {batch_shape + self.event_shape} is needed"
+            )
         points = self.pack(np.broadcast_to(values, batch_shape + self.event_shape).copy())
         given = ~np.isnan(points).all(axis=-1)
         if any_of(outside := given & ~self.contains(np.nan_to_num(points, nan=-1.0, posinf=-1.0))):
@@ -141,7 +146,11 @@ class ExponentialBelief(Belief):
         self._require_proper()
         with np.errstate(all="ignore"):
             expected = self.space.expected(self.natural)
-        return expected if self.known is None else self._or_known(expected, self.space.statistics(np.nan_to_num(self.known, nan=0.5)))
+        return (
+            expected
+            if self.known is None
+            else self._or_known(expected, self.space.statistics(np.nan_to_num(self.known, nan=0.5)))
+        )
 
     def proper(self) -> Mask:
         proper = self.space.integrable(self.natural)
@@ -185,7 +194,11 @@ class ExponentialBelief(Belief):
 
     def _require_proper(self) -> None:
         if not all_of(proper := np.asarray(self.proper())):
-            raise ImproperBeliefError(f"the {type(self).__name__}{subscript(~proper)} is improper. Combine it with a prior first.", ~proper)
+            raise ImproperBeliefError(
+                f"the {type(self).__name__}{subscript(~proper)} is improper. "
+                "Combine it with a prior first.",
+                ~proper,
+            )
 
     def _parameter(self, values: Array, event_ndim: int = 0) -> Any:
         return self._full(np.asarray(values), event_ndim)[()]
@@ -197,7 +210,11 @@ def expected_statistics(belief: Belief, space: Support) -> Array:
         return belief.on(space).statistics
     if isinstance(belief, SampleBelief | MixtureBelief):
         mixture = MixtureBelief.of(belief).heaviest(MixtureBelief.of(belief).size)
-        return np.asarray(np.einsum("...k,...ks->...s", mixture.weights, expected_statistics(mixture.components, space)))
+        return np.asarray(
+            np.einsum(
+                "...k,...ks->...s", mixture.weights, expected_statistics(mixture.components, space)
+            )
+        )
     if isinstance(belief, TrivialBelief):
         raise ImproperBeliefError(f"a belief about the value in {space} is needed")
     if not isinstance(belief, DiracBelief):
@@ -231,15 +248,22 @@ def _distance(a: ExponentialBelief, b: ExponentialBelief) -> Array:
     """The root of the symmetric divergence, which for a small change is in standard deviations."""
     if a.space != b.space or not all_of(a.proper() & b.proper()):
         same = a.space == b.space and all_of(a.natural == b.natural)
-        return np.full(np.broadcast_shapes(a.batch_shape, b.batch_shape), 0.0 if same else np.inf)[()]
-    return np.asarray(np.sqrt(np.abs(((a.natural - b.natural) * (a.statistics - b.statistics)).sum(axis=-1))))[()]
+        return np.full(np.broadcast_shapes(a.batch_shape, b.batch_shape), 0.0 if same else np.inf)[
+            ()
+        ]
+    return np.asarray(
+        np.sqrt(np.abs(((a.natural - b.natural) * (a.statistics - b.statistics)).sum(axis=-1)))
+    )[()]
 
 
 @combine.register(DiracBelief, ExponentialBelief)
 def _clamp(point: DiracBelief, other: ExponentialBelief) -> Belief:
     point = point.on(other.space)
     if any_of(outside := np.asarray(other.log_density(point.point) == -np.inf)):
-        raise OutsideSupportError(f"the point mass{subscript(outside)} lies where the {type(other).__name__} is exactly zero")
+        raise OutsideSupportError(
+            f"the point mass{subscript(outside)} lies where the "
+            f"{type(other).__name__} is exactly zero"
+        )
     return point.broadcast_to(joint_batch(point, other))
 
 

@@ -28,14 +28,20 @@ class Gamma(ExponentialBelief):
         return self._parameter(-self.natural[..., 1])  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
-        return super().__repr__() if self.batch_shape else f"Gamma(shape={self.shape}, rate={self.rate})"
+        return (
+            super().__repr__()
+            if self.batch_shape
+            else f"Gamma(shape={self.shape}, rate={self.rate})"
+        )
 
     def family_moments(self) -> tuple[Array, Array]:
         mean = np.asarray(self.shape / self.rate)
         return mean[..., None], np.asarray(mean / self.rate)[..., None, None]
 
     def family_draws(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return (rng.standard_gamma(np.abs(self.shape), shape) / np.maximum(self.rate, 1e-300))[..., None]
+        return (rng.standard_gamma(np.abs(self.shape), shape) / np.maximum(self.rate, 1e-300))[
+            ..., None
+        ]
 
     @classmethod
     def matching(cls, mean: Array, var: Array, space: Support) -> Array:

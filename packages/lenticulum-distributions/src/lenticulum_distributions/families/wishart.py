@@ -23,7 +23,9 @@ class Wishart(ExponentialBelief):
         matrix, freedom = checked_symmetric(scale, "scale"), finite_array(dof, "dof")
         self.space = PositiveDefinite(matrix.shape[-1])
         if not all_of(_definite(matrix)) or not all_of(freedom > self.space.size - 1):
-            raise ValueError(f"scale must be positive definite, and dof above {self.space.size - 1}")
+            raise ValueError(
+                f"scale must be positive definite, and dof above {self.space.size - 1}"
+            )
         self.natural = self.space.natural_for(freedom, np.linalg.inv(matrix))
 
     @property
@@ -46,7 +48,9 @@ class Wishart(ExponentialBelief):
         """By Bartlett's decomposition."""
         size = self.space.size
         squares = rng.chisquare(np.asarray(self.dof)[..., None] - np.arange(size), (*shape, size))
-        lower = np.tril(rng.standard_normal((*shape, size, size)), -1) + np.sqrt(squares)[..., None] * np.eye(size)
+        lower = np.tril(rng.standard_normal((*shape, size, size)), -1) + np.sqrt(squares)[
+            ..., None
+        ] * np.eye(size)
         root = np.linalg.cholesky(self.scale) @ lower
         return self.space.pack(root @ root.mT)
 
@@ -78,7 +82,9 @@ class PositiveDefinite(Support):
         """From the degrees of freedom and the inverse of the scale."""
         batch = np.broadcast_shapes(np.shape(dof), rate.shape[:-2])
         first = np.broadcast_to((dof - self.size - 1) / 2, batch)[..., None]
-        return np.concatenate([first, np.broadcast_to(-self.pack(rate) / 2, (*batch, self.dimension))], axis=-1)
+        return np.concatenate(
+            [first, np.broadcast_to(-self.pack(rate) / 2, (*batch, self.dimension))], axis=-1
+        )
 
     def parameters(self, natural: Array) -> tuple[Array, Array]:
         """The inverse of :meth:`natural_for`."""
@@ -87,11 +93,15 @@ class PositiveDefinite(Support):
 
     def contains(self, points: Array) -> Mask:
         matrix = self.unpack(points)
-        symmetric = np.abs(matrix - matrix.mT).max(axis=(-1, -2)) <= 1e-8 * np.abs(points).max(axis=-1)
+        symmetric = np.abs(matrix - matrix.mT).max(axis=(-1, -2)) <= 1e-8 * np.abs(points).max(
+            axis=-1
+        )
         return np.asarray(symmetric & _definite(matrix))
 
     def statistics(self, points: Array) -> Array:
-        return np.concatenate([np.asarray(np.linalg.slogdet(self.unpack(points))[1])[..., None], points], axis=-1)
+        return np.concatenate(
+            [np.asarray(np.linalg.slogdet(self.unpack(points))[1])[..., None], points], axis=-1
+        )
 
     def integrable(self, natural: Array) -> Mask:
         dof, rate = self.parameters(natural)
@@ -100,12 +110,21 @@ class PositiveDefinite(Support):
     def log_mass(self, natural: Array) -> Array:
         dof, rate = self.parameters(natural)
         gammas = gammaln((dof[..., None] - np.arange(self.size)) / 2).sum(axis=-1)
-        return np.asarray(gammas + self.size * (self.size - 1) / 4 * np.log(np.pi) - dof / 2 * np.linalg.slogdet(rate / 2)[1])
+        return np.asarray(
+            gammas
+            + self.size * (self.size - 1) / 4 * np.log(np.pi)
+            - dof / 2 * np.linalg.slogdet(rate / 2)[1]
+        )
 
     def expected(self, natural: Array) -> Array:
         dof, rate = self.parameters(natural)
-        log_det = digamma((dof[..., None] - np.arange(self.size)) / 2).sum(axis=-1) - np.linalg.slogdet(rate / 2)[1]
-        return np.concatenate([log_det[..., None], dof[..., None] * self.pack(np.linalg.inv(rate))], axis=-1)
+        log_det = (
+            digamma((dof[..., None] - np.arange(self.size)) / 2).sum(axis=-1)
+            - np.linalg.slogdet(rate / 2)[1]
+        )
+        return np.concatenate(
+            [log_det[..., None], dof[..., None] * self.pack(np.linalg.inv(rate))], axis=-1
+        )
 
 
 def _definite(matrix: Array) -> Mask:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum.factors.likelihood import Likelihood
-from lenticulum_core.arrays import Array, count_array, positive_array, real_array, subscript
+from lenticulum_core.arrays import Array, count_array, positive_array, real_array
 
 
 class Poisson(Likelihood):
