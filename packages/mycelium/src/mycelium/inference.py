@@ -25,7 +25,10 @@ from mycelium.fusion import Fuser, Fusion
 from mycelium.graph import FactorGraph
 from mycelium.model import Model
 from mycelium.posterior import Posterior
-from mycelium.routes import Request, by_best_route, fuse, pass_messages
+from mycelium.routes.by_fusion import fuse
+from mycelium.routes.by_schedule import pass_messages
+from mycelium.routes.choosing import by_best_route
+from mycelium.routes.request import Request
 from mycelium.schedules import Schedule
 from mycelium.starting import Guess, checked_guesses
 from mycelium.variables import Variable

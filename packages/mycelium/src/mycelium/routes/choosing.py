@@ -1,0 +1,97 @@
+"""Choosing a route to the posterior: the most exact one that is affordable."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from lenticulum_core import (
+    Choice,
+    ImproperBeliefError,
+    LinearisedFactor,
+    NoRuleError,
+    Reads,
+    TooLargeError,
+)
+from mycelium.cases import given_data
+from mycelium.families import FamilyFuser
+from mycelium.fusion import Fuser, Fusion
+from mycelium.model import Model
+from mycelium.posterior import Answers, Posterior
+from mycelium.routes.by_cases import by_cases
+from mycelium.routes.by_fusion import fuse
+from mycelium.routes.by_schedule import pass_messages
+from mycelium.routes.request import Request
+from mycelium.wiring import Wiring
+
+_DEEPEST_TREE = 500
+
+
+def by_best_route(request: Request) -> Posterior:
+    """Every case, if there are few; else mixtures on a small tree; else one fused Gaussian."""
+    if request.fusers:
+        request = request._replace(fusers=[*request.fusers, FamilyFuser()])
+    model, fusers = request.model, request.fusers
+    owners = {next((f for f in fusers if f.handles(space)), None) for space in model.populations}
+    if request.schedule is None and None not in owners:
+        try:
+            return _with_fusers(request._replace(model=given_data(model)), model)
+        except TooLargeError:
+            if request.exact or not all(owner and owner.may_approximate for owner in owners):
+                raise
+    engines = [owner for owner in owners if owner and len(owners) == 1]
+    return pass_messages(request._replace(fusers=engines))
+
+
+def _with_fusers(request: Request, as_written: Model) -> Posterior:
+    factors = [plate.factor for plate in request.model.plates]
+    choices = [factor for factor in factors if isinstance(factor, Choice)]
+    nonlinear = [f for f in factors if isinstance(f, LinearisedFactor) and not request.guesses]
+    siteless = any(
+        f.reads is Reads.NOTHING and not isinstance(f, Choice) and f.sites() is None
+        for f in factors
+    )
+    if (choices or nonlinear) and not siteless and (posterior := by_cases(request)):
+        return posterior
+    # A switch collapses well. The modes of a mixture or of a relation do not.
+    modal = (
+        siteless or any(not c.labelled for c in choices) or any(f.multivalued for f in nonlinear)
+    )
+    worth_trying = modal or (choices and all(factor.exact for factor in factors))
+    if (
+        worth_trying
+        and request.power == 1
+        and not request.summing
+        and (posterior := _by_tree(request, merging=modal))
+    ):
+        return posterior
+    if request.exact and choices:
+        raise TooLargeError(
+            "exact=True, but the switches and mixtures have too many cases. Raise max_components."
+        )
+    request.progress.reset()
+    for fuser in request.fusers if choices and request.power == 1 else ():
+        if answers := fuser.shortcut(as_written, partial(_solve_plain, request.fusers)):
+            return Posterior(
+                request.graph, answers, method="merging", exact=False, converged=True, sweeps=1
+            )
+    if choices and request.summing:  # the marginals are where the climb to a mode begins
+        request = request._replace(fusers=request.summing)
+    return request.finished(fuse(request), "elimination")
+
+
+def _solve_plain(fusers: Sequence[Fuser], model: Model) -> Answers:
+    return Fusion(model, fusers)
+
+
+def _by_tree(request: Request, *, merging: bool) -> Posterior | None:
+    """Plain messages keep beliefs in their own types."""
+    if Wiring(request.model).peel(_DEEPEST_TREE) is None:
+        return None
+    try:
+        posterior = pass_messages(
+            request._replace(exact=False, fusers=()), merging=merging and not request.exact
+        )
+    except (NoRuleError, ImproperBeliefError):
+        return None
+    return posterior if posterior.converged or request.progress.failure is None else None
