@@ -188,3 +188,27 @@ def test_a_mixture_breaks_its_symmetry_reproducibly(size):
     chosen = ln.infer(g, start={means: ln.Gaussian(centres[::-1], 1)})
     assert_allclose(chosen[means].mean, centres[::-1], atol=0.25)
     assert_allclose(chosen.free_energy, post.free_energy)
+
+
+def test_a_missing_reading_of_a_mixture_is_predicted_and_teaches_nothing():
+    def solved(readings):
+        g = ln.FactorGraph()
+        z = g.variable("z", ln.Discrete(2), shape=len(readings))
+        y = g.variable("y", shape=len(readings))
+        means, precisions = g.variable("m", shape=2), g.variable("t", ld.Positive(), shape=2)
+        g.add(ln.Prior(ln.CategoricalBelief([0.25, 0.75])), z)
+        g.add(ln.Prior(ln.Normal([0, 8], var=4)), means)
+        g.add(ln.Prior(ld.Gamma(shape=1, rate=1)), precisions)
+        g.add(ld.GaussianMixture(2), z, means[0], means[1], precisions[0], precisions[1], y)
+        g.observe(y, readings)
+        post = ln.infer(g)
+        return post[means], post[precisions], post[y], post.log_evidence
+
+    rng = np.random.default_rng(0)
+    readings = 8 * (rng.random(60) < 0.75) + rng.normal(size=60)
+    before, (means, precisions, y, evidence) = solved(readings), solved(np.append(readings, np.nan))
+    np.testing.assert_allclose(means.mean, before[0].mean, atol=1e-6)
+    assert evidence == pytest.approx(before[3], abs=1e-6)
+    centre = means.mean @ [0.25, 0.75]
+    spreads = (means.mean - centre) ** 2 + means.var + precisions.rate / (precisions.shape - 1)
+    assert (y.mean[-1], y.var[-1]) == pytest.approx((centre, spreads @ [0.25, 0.75]), rel=1e-5)

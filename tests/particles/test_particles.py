@@ -197,3 +197,57 @@ def test_large_draws_are_independent_and_survive_pickling():
     assert_allclose(np.cov(first, second), 4 * np.eye(2), atol=0.1)
     copy = pickle.loads(pickle.dumps(running._rng))
     assert (copy.standard_normal(50_000) == running._rng.standard_normal(50_000)).all()
+
+
+def simulated_vector(log_density, var):
+    g = ln.FactorGraph()
+    x, y = g.variable("x", ln.Real(3)), g.variable("y", ln.Real(3))
+    g.add(ln.Prior(ln.Gaussian(np.zeros(3), var)), x)
+    g.add(lp.Simulator(lambda rng, x: rng.normal(x), log_density), x, y)
+    g.observe(y, np.full(3, 3.0))
+    return ln.infer(g), x
+
+
+def test_a_simulator_of_vectors_overrules_a_vague_prior():
+    post, x = simulated_vector(lambda y, x: stats.norm.logpdf(y, x).sum(-1), 1e6)
+    np.testing.assert_allclose(post[x].mean, 3, atol=0.03)
+    np.testing.assert_allclose(post[x].var, 1, rtol=0.04)
+    assert post.log_evidence == pytest.approx(3 * stats.norm.logpdf(3, 0, 1e3), abs=0.03)
+
+
+def test_a_likelihood_that_no_sample_can_follow_is_refused():
+    def shell(y, x):
+        return -1e14 * (np.linalg.norm(x - y, axis=-1) - 1) ** 2
+
+    with pytest.raises(ln.ConvergenceError):
+        simulated_vector(shell, 1)
+
+
+def test_a_filter_refuses_states_that_are_nan():
+    model = lp.Model(
+        ln.Normal(0, var=1), lambda rng, x, t: x * np.nan, lambda y, x, t: np.zeros(50)
+    )
+    with pytest.raises(ValueError, match=r"step 1.*NaN"):
+        lp.run_filter(model, [1.0, 2.0], 50, rng=0)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_simulated_readings_count_around_a_loop(size):
+    def solved(reading, pinned):
+        g = ln.FactorGraph()
+        x, y = (g.variable(name, ln.Real(size), shape=3) for name in "xy")
+        g.add(ln.Prior(ln.Gaussian(np.zeros(size), 4)), x)
+        g.add(ln.LinearGaussian(1, var=1), x, x[[1, 2, 0]])
+        g.add(reading, x, y)
+        g.observe(y, np.arange(3.0 * size).reshape(3, size))
+        if pinned:
+            g.observe(x[1], np.ones(size))
+        return ln.infer(g)[x]
+
+    simulator = lp.Simulator(
+        lambda rng, x: rng.normal(x), lambda y, x: stats.norm.logpdf(y, x).sum(-1)
+    )
+    for pinned in (False, True):
+        ours, exact = solved(simulator, pinned), solved(ln.LinearGaussian(1, var=1), pinned)
+        assert_allclose(ours.mean, exact.mean, atol=0.03)
+        assert_allclose(ours.var, exact.var, atol=0.02)

@@ -21,6 +21,7 @@ _TOLERANCE = 1e-9
 _HIDDEN_HEIGHT = 30  # a spike's mass exceeds what its flanks show by at most this many bulges
 _MOST_PANELS = 4000
 _BLIND_ROUNDS = 4  # of subdividing while no mass has been seen at all
+_NARROW = 1e-4  # a panel is tried as the side of a pole once it is this narrow
 _CHUNK = 512
 
 
@@ -47,24 +48,28 @@ class _Panels(NamedTuple):
 
 
 def integrate_tilted(
-    log_likelihood: LogLikelihood, mean: Array, var: Array, landmarks: Array
+    log_likelihood: LogLikelihood, mean: Array, var: Array, landmarks: Array, *, alone: bool = False
 ) -> Tilted:
     """The moments for flat arrays of means and positive variances, to about nine digits.
 
     Panels are split where their rule has not converged, or where the *logarithm* bulges as it does
     beside a peak too narrow for any node to land on; and added outwards while mass remains at the
     ends. ``landmarks`` (k, elements) are points that get a node of their own, NaN for none.
+    If ``alone``, the function is integrated without the Gaussian, which then only sets the scale.
     """
     results = np.empty((3, len(mean)))
     for first in range(0, len(mean), _CHUNK):
         part = slice(first, first + _CHUNK)
         try:
             with np.errstate(all="ignore"):
-                search = _Search(log_likelihood, mean, np.sqrt(var[part]), first)
+                search = _Search(log_likelihood, mean, np.sqrt(var[part]), first, alone)
                 results[:, part] = search.run(landmarks[:, part])
         except _Unbounded as error:
             raise ImproperBeliefError(
-                "the likelihood grows faster than the Gaussian falls, so their product has no mean",
+                "the density falls too slowly to have a mean and a variance"
+                if alone
+                else "the likelihood grows faster than the Gaussian falls, "
+                "so their product has no mean",
                 np.arange(len(mean)) == first + error.args[0],
             ) from None
     return Tilted(*results)
@@ -77,9 +82,12 @@ class _Unbounded(Exception):
 class _Search:
     """The panels of some elements, refined together."""
 
-    def __init__(self, log_likelihood: LogLikelihood, mean: Array, std: Array, first: int) -> None:
+    def __init__(
+        self, log_likelihood: LogLikelihood, mean: Array, std: Array, first: int, alone: bool
+    ) -> None:
         self._log_likelihood, self._first, self._count = log_likelihood, first, len(std)
         self._mean, self._std = mean[first : first + len(std)], std
+        self._alone = alone
 
     def run(self, landmarks: Array) -> Array:
         marks = np.nan_to_num((landmarks - self._mean) / self._std).clip(-_FARTHEST, _FARTHEST)
@@ -104,24 +112,36 @@ class _Search:
         nodes, sums, _ = _rule()
         centre, half = (high + low) / 2, (high - low) / 2
         z = centre + half * nodes[:, None]
-        own = self._log_likelihood(self._mean[owner] + self._std[owner] * z, self._first + owner)
-        if not own.max() < np.inf:  # NaN is outside the support, and one infinity a singularity
-            if any_of(overflow := np.count_nonzero(own == np.inf, axis=0) > 1):
+        x = self._mean[owner] + self._std[owner] * z
+        own = self._log_likelihood(x, self._first + owner)
+        if not own.max() < np.inf:  # NaN is outside the support, and a lone infinity is a pole
+            infinite = own == np.inf
+            least = np.where(infinite, x, np.inf).min(axis=0)
+            if any_of(overflow := (infinite & (x > least)).any(axis=0)):
                 raise _Unbounded(owner[overflow.argmax()])
             own = np.where(own < np.inf, own, -np.inf)
-        logs = own - z * z / 2
+        logs = own + np.log(self._std[owner]) + LOG_TWO_PI / 2 if self._alone else own - z * z / 2
         peak = logs.argmax(axis=0)
         top = logs[peak, np.arange(len(owner))]
         mass, first, second, *tail = sums @ np.exp(logs - np.where(top > -np.inf, top, 0.0))
         offset, spread = np.nan_to_num([first / mass, second / mass])
         # The integrand is no more accurate than the rounding of its logarithm.
-        error = np.abs(tail).max(axis=0) - 16 * EPSILON * (np.abs(top) + centre**2) * mass
+        rounding = 16 * EPSILON * (np.abs(top) + (0.0 if self._alone else centre**2))
+        error = np.abs(tail).max(axis=0) - rounding * mass
         log_error = top + np.log(np.fmax(error, 0.0))
         for values, at in ((logs, peak), (own, own.argmax(axis=0))):
             log_error = np.fmax(log_error, _hidden_peak(logs, values, at))
         scale = np.log(half) - LOG_TWO_PI / 2
         moments = centre + half * offset, half**2 * np.maximum(spread - offset**2, 0.0)
-        summary = scale + top + np.log(mass), *moments, scale + log_error
+        log_mass = top + np.log(mass)
+        if len(narrow := np.flatnonzero(half < _NARROW)):
+            blur = 4 * EPSILON * (np.abs(self._mean / self._std)[owner] + np.abs(centre)) / half
+            for side in (logs[:, narrow], logs[::-1, narrow]):
+                own_mass, own_error = _beside_pole(side, blur[narrow])
+                better = own_error < log_error[narrow]
+                log_mass[narrow[better]] = own_mass[better]
+                log_error[narrow[better]] = own_error[better]
+        summary = scale + log_mass, *moments, scale + log_error
         return _Panels(owner, low, high, *summary, logs[0], logs[-1])
 
     def _totals(self, panels: _Panels) -> Array:
@@ -145,7 +165,7 @@ class _Search:
         tolerance = np.minimum(_TOLERANCE * (1 + (counts / 150) ** 8), 1e-5)
         leverage = 1 + np.maximum((low - mean) ** 2, (high - mean) ** 2) / (100 * var + 1e-40)
         coarse = panels.log_error + np.log(leverage / tolerance) > log_mass
-        coarse |= blind & (log_mass == -np.inf)
+        coarse |= blind & (log_mass == -np.inf) & (4 * counts <= _MOST_PANELS)
         size = np.abs(self._mean / self._std)[owner] + np.abs(low) + EPSILON
         return np.asarray(coarse & (high - low > 64 * EPSILON * size))
 
@@ -155,6 +175,8 @@ class _Search:
         """A further panel beyond each end that still has mass; ``reach`` moves out with it."""
         pieces, floor = [], log_mass[panels.owner] - 60
         for ends, edge, logs in zip(reach, panels[1:3], panels[-2:], strict=True):
+            if self._alone:  # a slow tail matters to the variance long after it has no mass
+                logs = logs + 3 * np.log(np.abs(edge)) - 35
             open_ended = (edge == ends[panels.owner]) & (logs >= floor)
             beyond = np.abs(edge) >= _FARTHEST
             if any_of(unbounded := open_ended & beyond & (logs > -np.inf)):
@@ -169,6 +191,20 @@ class _Search:
 def _quarters(panels: _Panels, chosen: Mask) -> tuple[Integers, Array, Array]:
     edges = np.linspace(panels.low[chosen], panels.high[chosen], 5)
     return np.tile(panels.owner[chosen], 4), edges[:-1].ravel(), edges[1:].ravel()
+
+
+def _beside_pole(logs: Array, blur: Array) -> tuple[Array, Array]:
+    """The log-mass and log-error of a power of the distance from the first node.
+
+    Much of a pole's mass can lie nearer to it than floats resolve, so no splitting would find it.
+    ``blur`` is how far rounding may have moved a node.
+    """
+    distances = (1 + _rule()[0][1:, None]) / 2
+    power = (logs[_ORDER // 2] - logs[-1]) / np.log(0.5)
+    misfit = np.abs(logs[1:] - logs[-1] - power * np.log(distances)) - 16 * blur / distances
+    log_mass = logs[-1] + np.log(2 / (1 + power))
+    log_error = log_mass + np.log(np.maximum(misfit.max(axis=0), 0.0) / (1 + power))
+    return log_mass, np.where((power > -1) & (power < -1e-3), log_error, np.inf)
 
 
 def _hidden_peak(logs: Array, values: Array, at: Integers) -> Array:

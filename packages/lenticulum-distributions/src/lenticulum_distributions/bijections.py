@@ -13,6 +13,7 @@ from scipy import special
 
 from lenticulum_core import (
     Belief,
+    ConvergenceError,
     GaussianBelief,
     NoRuleError,
     PointwiseBelief,
@@ -115,14 +116,27 @@ class Transformed(PointwiseBelief):
                 ).sum(axis=-1)
             inside = np.asarray(np.isfinite(x).all(axis=-1))
             logs = self.base.log_density(np.where(inside[..., None], x, 0.5)) + stretch
-        return np.where(inside & (logs == logs), logs, -np.inf)
+        return np.where(inside & (logs < np.inf), logs, -np.inf)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
-        return self._apply(self.bijection.forward, self.base.draw(rng, count))
+        with np.errstate(all="ignore"):
+            images = self._apply(self.bijection.forward, self.base.draw(rng, count))
+        if np.isnan(images).any():
+            raise ValueError(f"the function is undefined at some values of {self.base!r}")
+        return images
+
+    def moments(self) -> tuple[Array, Array]:
+        if self.space.dimension == 1 and not all_of(np.abs(self._integrals[0]) < 1e-6):
+            raise ConvergenceError(
+                f"part of {self.base!r} lies where the function is undefined, "
+                "or too near an edge for floats to follow it"
+            )
+        return super().moments()
 
     def landmarks(self) -> Sequence[Array]:
         draws = np.sort(self.draw(np.random.default_rng(0), 200)[..., 0], axis=0)
-        return list(draws[[0, 20, 100, -21, -1]])
+        marks = draws[[0, 20, 100, -21, -1]]
+        return list(np.where(np.isfinite(marks), marks, marks[2]))
 
     def _apply(self, function: Callable[[Any], Any], points: Array) -> Array:
         return np.reshape(function(self.space.unpack(points)), points.shape)

@@ -59,6 +59,7 @@ def fit(family: Any, belief: Belief) -> Belief:
 
 def _newton(space: Support, natural: Array, wanted: Array) -> Array:
     """The expected statistics are the gradient of a convex function of the natural parameters."""
+    last = np.array(np.inf)
     for _ in range(_MOST_STEPS):
         error = wanted - space.expected(natural)
         scales = np.abs(natural) + 1e-3 * np.abs(natural).min(axis=-1, keepdims=True)
@@ -74,8 +75,10 @@ def _newton(space: Support, natural: Array, wanted: Array) -> Array:
         while not all_of(safe := space.integrable(natural + 2 * step)):
             step = np.where(safe[..., None], step, step / 2)
         natural = natural + step
-        if all_of(np.abs((step * error).sum(axis=-1)) < 1e-14):
+        gain = np.abs((step * error).sum(axis=-1))
+        if all_of((gain < 1e-14) | ((last <= gain) & (gain < 1e-6))):  # or as near as rounding lets
             return natural
+        last = gain
     raise ConvergenceError(f"the fit on {space} did not settle")
 
 

@@ -75,7 +75,8 @@ class DensityBelief(PointwiseBelief):
         elif shape := np.shape(_draws(distribution, np.random.default_rng(0), (2,)))[1:]:
             if hasattr(distribution, "icdf") or len(shape) > 1 or self._discrete:
                 raise ValueError(
-                    f"{distribution} is a batch or has no density on vectors. "
+                    f"this {type(distribution).__name__} is a batch, or is on matrices or "
+                    "vectors of counts. "
                     "Convert one element, or draw() it."
                 )
             self.space = Real(shape[0])
@@ -153,6 +154,8 @@ def as_belief(distribution: Any) -> Belief:
     name = getattr(getattr(d, "dist", None), "name", kind.removesuffix("_frozen"))
     if isinstance(d, stats.rv_continuous | stats.rv_discrete) and not hasattr(d, "xk"):
         raise TypeError(f"give the distribution its parameters first, as in stats.{d.name}(...)")
+    if hasattr(d, "support") and np.isnan(d.support()).any():
+        raise ValueError(f"the parameters of this {name} are not valid")
     if name == "norm" or isinstance(d, stats.Normal):
         return Normal(d.mean(), d.var() if name == "norm" else d.variance())
     if name == "multivariate_normal":

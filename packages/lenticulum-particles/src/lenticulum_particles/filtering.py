@@ -132,6 +132,8 @@ class ParticleFilter:
                 "transition",
                 t,
             )
+        if t and math.isnan(x.min()):
+            raise ValueError(f"at step {t}, some of the states that were drawn are NaN")
         gain = 0.0
         if not missing:
             fits = _checked(self.model.log_likelihood(y, x, t), (count,), "log_likelihood", t)

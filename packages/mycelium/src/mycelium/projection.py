@@ -69,8 +69,8 @@ class ProjectedMessages(Factor):
         cavity = cavities[target]
         if (
             isinstance(cavity, GaussianBelief)
-            and (cavity.unscaled_site().variances == 0).all()
             and cavity.proper().all()
+            and not cavity.moments()[1].any()
         ):
             return TrivialBelief()  # the target is known
         tilted = combine(message, cavity)

@@ -9,26 +9,27 @@ from typing import ClassVar
 import numpy as np
 
 from lenticulum_core.arrays import (
-    LOG_TWO_PI,
     Array,
     Integers,
     Mask,
     all_of,
     any_of,
-    log_sum_exp,
-    matvec,
 )
 from lenticulum_core.batching import lazy
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.sample import SampleBelief
 from lenticulum_core.distance import belief_distance
-from lenticulum_core.errors import ContradictionError, ImproperBeliefError, NoRuleError
+from lenticulum_core.errors import (
+    ContradictionError,
+    ConvergenceError,
+    ImproperBeliefError,
+    NoRuleError,
+)
+from lenticulum_core.importance import weighted_draws
 from lenticulum_core.products import combine, joint_batch, log_overlap
 from lenticulum_core.spaces import Real, common_space
 from lenticulum_core.tilting import integrate_tilted
-
-_DRAWS = 2**14
 
 
 class PointwiseBelief(Belief):
@@ -63,17 +64,20 @@ class PointwiseBelief(Belief):
         if not all_of(self.proper()):
             raise ImproperBeliefError("a likelihood has no mean. Combine it with a prior first.")
         if self.space.dimension > 1:
+            if any_of(self._weighted[0].collapsed()):
+                raise ConvergenceError(
+                    "the product of the densities is too narrow or too scattered to be integrated"
+                )
             return self._weighted[1], *self._weighted[0].moments()
         shape, count = self.batch_shape, math.prod(self.batch_shape)
         marks = np.array([np.broadcast_to(mark, shape).ravel() for mark in self._marks()])
         centre, var = np.median(marks, axis=0), np.ptp(marks, axis=0) ** 2 / 16 + 1e-300
         flat = self.flatten(shape)
 
-        def logs(x: Array, at: Integers) -> Array:  # against a Gaussian that is divided out again
-            ruler = (LOG_TWO_PI + np.log(var[at]) + (x - centre[at]) ** 2 / var[at]) / 2
-            return np.asarray(flat.take(at)._unscaled(x[..., None]) + ruler)
+        def logs(x: Array, at: Integers) -> Array:
+            return flat.take(at)._unscaled(x[..., None])
 
-        tilted = integrate_tilted(logs, centre, var, marks.reshape(-1, count))
+        tilted = integrate_tilted(logs, centre, var, marks.reshape(-1, count), alone=True)
         mean, spread = centre + np.sqrt(var) * tilted.shift, var * tilted.ratio
         return tilted.log_mass.reshape(shape), mean.reshape(*shape, 1), spread.reshape(*shape, 1, 1)
 
@@ -89,30 +93,14 @@ class PointwiseBelief(Belief):
 
     @lazy
     def _weighted(self) -> tuple[SampleBelief, Array]:
-        """The same draws every time, from a part that has them, weighed by the others."""
-        points: Array
-        parts, rng = self._parts(), np.random.default_rng(0)
-        proper = [part for part in parts if all_of(part.proper())]
-        source = min(
-            proper,
+        """Draws that begin from the parts that have them, weighed by the whole."""
+        sources = sorted(
+            (part for part in self._parts() if all_of(part.proper())),
             key=lambda part: (
                 float(np.sum(part.var)) if isinstance(part, GaussianBelief) else np.inf
             ),
         )
-        if isinstance(source, GaussianBelief):  # with exactly its own mean and covariance
-            noise = rng.standard_normal((_DRAWS // 2, self.space.dimension))
-            noise = (
-                np.vstack([noise, -noise])
-                @ np.linalg.inv(np.linalg.cholesky(2 * noise.T @ noise / _DRAWS)).T
-            )
-            points = source.moments()[0] + matvec(
-                source.root(), noise.reshape(_DRAWS, *[1] * len(self.batch_shape), -1)
-            )
-        else:
-            points = source.broadcast_to(self.batch_shape).draw(rng, _DRAWS)
-        logs = self._unscaled(points) - source.log_density(points)
-        samples = SampleBelief(np.moveaxis(points, 0, -2), space=self.space).reweight(logs)
-        return samples, log_sum_exp(np.moveaxis(logs, 0, -1)) - np.log(_DRAWS)
+        return weighted_draws(self._unscaled, sources, self.batch_shape)
 
 
 class _Product(PointwiseBelief):

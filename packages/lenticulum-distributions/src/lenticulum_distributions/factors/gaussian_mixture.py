@@ -13,6 +13,7 @@ from lenticulum_core import (
     Belief,
     CategoricalBelief,
     Discrete,
+    GaussianBelief,
     GaussianSite,
     NaturalSite,
     NoRuleError,
@@ -22,8 +23,14 @@ from lenticulum_core import (
     TableSite,
 )
 from lenticulum_core.arrays import Array, log, matvec, outer
+from lenticulum_core.sites.noise import decorrelate
 from lenticulum_distributions.factors.conjugate import Conjugate
-from lenticulum_distributions.factors.precision import check_precision, error_site, noise_site
+from lenticulum_distributions.factors.precision import (
+    check_precision,
+    error_site,
+    noise_site,
+    predicted_error_site,
+)
 from lenticulum_distributions.families.exponential import Support, expected_statistics
 
 _SEEDINGS = 5
@@ -35,6 +42,8 @@ class GaussianMixture(Conjugate):
 
     Its channels come in the order of ``add(factor, switch, *means, *precisions, y)``.
     """
+
+    output = "y"
 
     def __init__(self, components: int) -> None:
         if operator.index(components) < 1:
@@ -85,21 +94,41 @@ class GaussianMixture(Conjugate):
         return site
 
     def flat_sites(self) -> Sequence[Site]:
-        flat = GaussianSite.flat(self.spaces[-1].dimension)
+        size = self.spaces[-1].dimension
+        flat = GaussianSite.flat(size)
         supports = map(self._support, range(self.count))
         table = TableSite(np.zeros(self.count), (self.count,), logarithmic=True)
         return [
             table,
             *[flat] * self.count,
             *(NaturalSite(np.zeros(s.statistic_count), s) for s in supports),
-            flat,
+            GaussianSite(np.eye(size), np.zeros(size), np.ones(size)) if self.predicting else flat,
         ]
+
+    def prediction(self, beliefs: Sequence[Belief]) -> Sequence[Site]:
+        """The Gaussian with the mean and covariance of the mixture."""
+        space, shares = self.spaces[-1], np.moveaxis(beliefs[0].probs, -1, 0)[..., None]
+        moments = [belief.moments() for belief in beliefs[1 : 1 + self.count]]
+        centre = np.asarray(sum(s * mean for s, (mean, _) in zip(shares, moments, strict=True)))
+        total = np.zeros((space.dimension, space.dimension))
+        for k, (mean, spread) in enumerate(moments):
+            site = predicted_error_site(
+                beliefs[1 + self.count + k], self._support(k), space.dimension
+            )
+            noise = GaussianBelief.from_site(site, space).moments()[1]
+            total = total + shares[k][..., None] * (
+                outer(mean - centre, mean - centre) + spread + noise
+            )
+        mixing, variances = decorrelate(total)
+        return [*self.flat_sites()[:-1], GaussianSite(mixing, matvec(mixing, centre), variances)]
 
     def given(self, data: Mapping[str, Array]) -> None:
         return None
 
     def opening(self, beliefs: Sequence[Belief], rng: np.random.Generator) -> Mapping[int, Belief]:
         """Unless the priors tell the components apart, they begin as the clusters of k-means."""
+        if self.predicting:
+            return {}
         means = np.array([belief.moments()[0] for belief in beliefs[1 : 1 + self.count]])
         points = beliefs[-1].moments()[0]
         distinct = len(np.unique(means.reshape(self.count, -1), axis=0)) == self.count

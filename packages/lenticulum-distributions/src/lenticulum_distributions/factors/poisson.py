@@ -7,10 +7,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
 from lenticulum_core import Belief, Factor, NaturalSite, Space
-from lenticulum_core.arrays import count_array, positive_array
+from lenticulum_core.arrays import any_of, count_array, finite_array, subscript
 from lenticulum_distributions.families.gamma import Positive
 
 
@@ -21,13 +21,16 @@ class Poisson(Factor):
     event_ndims: ClassVar[Mapping[str, int]] = {"_site": 0}
 
     def __init__(self, counts: ArrayLike, *, exposure: ArrayLike = 1.0) -> None:
-        k, span = np.broadcast_arrays(
-            count_array(counts, "counts"), positive_array(exposure, "exposure")
-        )
+        k, span = count_array(counts, "counts"), finite_array(exposure, "exposure")
+        try:
+            k, span = np.broadcast_arrays(k, span)
+        except ValueError:
+            raise ValueError(f"counts have shape {k.shape}, but exposure {span.shape}") from None
+        if any_of(bad := (span < 0) | ((span == 0) & (k > 0))):
+            raise ValueError(f"exposure{subscript(bad)} must be positive, or 0 with a count of 0")
         seen, k = ~np.isnan(k), np.nan_to_num(k)
-        site = NaturalSite(
-            np.stack([k, -span], axis=-1), Positive(), k * np.log(span) - gammaln(k + 1)
-        )
+        constant = xlogy(k, span) - gammaln(k + 1)
+        site = NaturalSite(np.stack([k, -span], axis=-1), Positive(), constant)
         self._site = site.only(np.asarray(seen))
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:

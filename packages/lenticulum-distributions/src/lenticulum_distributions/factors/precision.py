@@ -58,6 +58,17 @@ def error_site(precision: Belief, space: Support, size: int) -> GaussianSite:
     return GaussianSite(mixing, np.zeros(size), variances, None, excess / 2)
 
 
+def predicted_error_site(precision: Belief, space: Support, size: int) -> GaussianSite:
+    """The density of a new error, with the mean of the noise's covariance wherever it has one."""
+    site, spare, lost = error_site(precision, space, size), np.array(np.inf), 1.0
+    if isinstance(precision, Gamma):
+        spare = precision.shape - 1
+    elif isinstance(precision, Wishart):
+        spare, lost = (precision.dof - size - 1) / 2, (size + 1) / 2
+    inflation = 1 + lost / np.where(spare > 0, spare, np.inf)
+    return GaussianSite(site.rows, site.targets, site.variances * np.expand_dims(inflation, -1))
+
+
 def check_precision(space: Space, size: int) -> None:
     """Raise ValueError unless it can hold the precision of this many coordinates."""
     if space not in (Positive(), PositiveDefinite(size)):
@@ -135,18 +146,7 @@ class GaussianPrecision(Conjugate):
         ]
 
     def prediction(self, beliefs: Sequence[Belief]) -> Sequence[Site]:
-        """With the mean of the noise's covariance, wherever it has one."""
-        site, belief = error_site(beliefs[1], self._support, self._height), beliefs[1]
-        spare = (
-            belief.shape - 1
-            if isinstance(belief, Gamma)
-            else (belief.dof - self._height - 1) / 2
-            if isinstance(belief, Wishart)
-            else np.inf
-        )
-        lost = (self._height + 1) / 2 if isinstance(belief, Wishart) else 1.0
-        inflation = 1 + lost / np.where(spare > 0, spare, np.inf)
-        site = GaussianSite(site.rows, site.targets, site.variances * np.expand_dims(inflation, -1))
+        site = predicted_error_site(beliefs[1], self._support, self._height)
         return [self._relation(site), self.flat_sites()[1]]
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
