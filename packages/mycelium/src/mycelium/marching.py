@@ -7,6 +7,7 @@ linear factors alone has gone wrong, which :func:`fits` can tell.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -72,23 +73,24 @@ def march(model: Model) -> list[Guess]:
             _UNSEEN * np.isnan(data)[..., None] * np.eye(space.dimension),
         )
     for factor, ids in _in_turn(model):
-        size, places = (
-            sum(s.dimension for s in factor.spaces),
-            list(zip(factor.spaces, ids, columns_of(factor.spaces), strict=True)),
-        )
+        parts = _parts(factor.spaces)
+        size, places = parts[-1].stop, list(zip(factor.spaces, ids, parts, strict=True))
         mean: Array = np.empty((len(ids[0]), size))
         cov: Array = np.zeros((len(ids[0]), size, size))
-        for space, own, columns in places:
-            part = slice(columns[0], columns[-1] + 1)
+        for space, own, part in places:
             mean[:, part], cov[:, part, part] = means[space][own], covs[space][own]
         try:
             mean, cov = _updated(factor, mean, cov)
         except (ValueError, np.linalg.LinAlgError):
             continue  # later factors may yet bring these variables into the function's domain
-        for space, own, columns in places:
-            part = slice(columns[0], columns[-1] + 1)
+        for space, own, part in places:
             means[space][own], covs[space][own] = mean[:, part], cov[:, part, part]
     return [Guess(space, np.arange(len(means[space])), means[space], None) for space in spaces]
+
+
+@lru_cache
+def _parts(spaces: tuple[Space, ...]) -> list[slice]:
+    return [slice(int(columns[0]), int(columns[-1]) + 1) for columns in columns_of(spaces)]
 
 
 def _updated(factor: Factor, mean: Array, cov: Array) -> tuple[Array, Array]:
