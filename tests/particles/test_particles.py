@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import lenticulum as ln
+import lenticulum_distributions as ld
 import lenticulum_particles as lp
 
 METHODS = ["systematic", "stratified", "residual"]
@@ -251,3 +252,12 @@ def test_simulated_readings_count_around_a_loop(size):
         ours, exact = solved(simulator, pinned), solved(ln.LinearGaussian(1, var=1), pinned)
         assert_allclose(ours.mean, exact.mean, atol=0.03)
         assert_allclose(ours.var, exact.var, atol=0.02)
+
+
+def test_a_simulator_draws_its_input_from_a_skewed_density():
+    g = ln.FactorGraph()
+    x, y = g.variable("x"), g.variable("y")
+    g.add(ln.Prior(ld.as_belief(stats.expon())), x)
+    cube = lp.Simulator(lambda rng, x: rng.normal(x**3), lambda y, x: stats.norm.logpdf(y, x**3))
+    g.add(cube, x, y)
+    assert ln.infer(g)[y].mean == pytest.approx(6, abs=0.6)  # a Gaussian of those moments gives 4

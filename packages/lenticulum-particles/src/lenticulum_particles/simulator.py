@@ -12,8 +12,8 @@ from lenticulum_core import (
     Belief,
     DiracBelief,
     Factor,
-    GaussianBelief,
     ImproperBeliefError,
+    NoRuleError,
     PointwiseBelief,
     Real,
     SampleBelief,
@@ -109,14 +109,11 @@ class Simulator(Factor):
             )
         batch = np.broadcast_shapes(x.batch_shape, y.batch_shape)
         if not isinstance(x, SampleBelief):
-            source = (
-                x
-                if isinstance(x, GaussianBelief | DiracBelief) or not isinstance(x, PointwiseBelief)
-                else project(x)
-            )
-            x = SampleBelief(
-                np.moveaxis(source.broadcast_to(batch).draw(rng, self.n), 0, -2)
-            ).replace(space=x.space)
+            try:
+                points = x.broadcast_to(batch).draw(rng, self.n)
+            except NoRuleError:  # a product of densities has moments, but no sampler
+                points = project(x).broadcast_to(batch).draw(rng, self.n)
+            x = SampleBelief(np.moveaxis(points, 0, -2)).replace(space=x.space)
         x = x.broadcast_to(batch)
         values = finite_array(self.sampler(rng, x.samples), "the sampler's values")
         if values.shape != x.log_weights.shape + self.spaces[1].event_shape:

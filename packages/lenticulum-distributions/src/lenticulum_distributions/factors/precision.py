@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from lenticulum_core import (
     Belief,
+    ConvergenceError,
     GaussianBelief,
     GaussianSite,
     NaturalSite,
@@ -28,7 +29,7 @@ from lenticulum_distributions.families.exponential import Support, expected_stat
 from lenticulum_distributions.families.gamma import Gamma, Positive
 from lenticulum_distributions.families.wishart import PositiveDefinite, Wishart
 
-_LOCAL_STEPS = 200
+_LOCAL_STEPS = 500
 
 
 def noise_site(scatter: Array, space: Support, weight: Array | float = 1.0) -> NaturalSite:
@@ -204,5 +205,8 @@ class GaussianPrecision(Conjugate):
             message = self._support.belief(self.site(1, [self._joint(cavities, relation)]).natural)  # type: ignore[attr-defined]
             before, precision = precision, combine(cavities[-1], message)
             if np.max(belief_distance(before, precision)) < 1e-9:
-                break
-        return relation, message, precision
+                return relation, message, precision
+        raise ConvergenceError(
+            f"the message of {self!r} did not settle in {_LOCAL_STEPS} steps, as when the priors "
+            "are vague. Use it in a graph, and leave the schedule out."
+        )

@@ -7,6 +7,7 @@ from functools import partial
 
 from lenticulum_core import (
     Choice,
+    ConvergenceError,
     ImproperBeliefError,
     LinearisedFactor,
     NoRuleError,
@@ -92,6 +93,6 @@ def _by_tree(request: Request, *, merging: bool) -> Posterior | None:
         posterior = pass_messages(
             request._replace(exact=False, fusers=()), merging=merging and not request.exact
         )
-    except (NoRuleError, ImproperBeliefError):
+    except (NoRuleError, ConvergenceError, ImproperBeliefError):
         return None
     return posterior if posterior.converged or request.progress.failure is None else None
