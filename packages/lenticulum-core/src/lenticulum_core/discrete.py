@@ -133,6 +133,10 @@ class Discrete(Space):
                 raise ValueError(f"{name} holds {item!r}, which is not a state of {self}")
         return np.array([lookup.get(item, np.nan) for item in items]).reshape(given.shape)
 
+    def log_allowed(self, codes: Array) -> Array:
+        """Codes (..., 1) as log-tables: 0 for that state, or for every state where it is NaN."""
+        return np.where(np.isnan(codes) | (codes == np.arange(self.size)), 0.0, -np.inf)
+
     def decode(self, points: Array) -> Any:
         codes = points[..., 0].astype(np.intp)
         if self.axes:

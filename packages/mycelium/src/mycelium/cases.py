@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 import numpy as np
 
@@ -14,13 +15,12 @@ from lenticulum_core import (
     LinearisedFactor,
     Reads,
     Space,
-    TableSite,
 )
 from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of, join, log_sum_exp
 from lenticulum_core.mixtures.messages import columns_of
 from lenticulum_core.nonlinear.given import Given
 from lenticulum_core.site_factor import SiteFactor
-from mycelium.model import Model, Plate
+from mycelium.model import Model, Plate, meetings
 from mycelium.variables import as_array, rows_at
 
 
@@ -30,12 +30,13 @@ def given_data(model: Model) -> Model:
     What is left of one whose continuous channels are all observed is a table on its switch.
     """
     plates: list[Plate] = []
+    met = cache(lambda space: meetings(model.plates, space, model.populations[space].size))
     for plate in model.plates:
         choice = plate.factor.as_choice()
         if choice is not None:
             plates += _split(model, plate._replace(factor=choice), choice)
         else:
-            plates += _specialised(model, plate) if plate.factor.output else [plate]
+            plates += _specialised(model, plate, met) if plate.factor.output else [plate]
     return model._replace(plates=plates)
 
 
@@ -76,20 +77,12 @@ def _by_pattern(plate: Plate, flags: Mask) -> Iterator[tuple[Plate, Mask]]:
         )
 
 
-def _specialised(model: Model, plate: Plate) -> Iterator[Plate]:
+def _specialised(model: Model, plate: Plate, met: Callable[[Space], Integers]) -> Iterator[Plate]:
     """Let a factor make use of its data, and of outputs that lead nowhere."""
     factor, missing = plate.factor, [np.isnan(values) for values in data_of(model, plate)]
     output = factor.channels.index(factor.output or "")
-    space, meetings = (
-        factor.spaces[output],
-        np.zeros(model.populations[factor.spaces[output]].size, int),
-    )
-    for other in model.plates:
-        for ids in (
-            ids for s, ids in zip(other.factor.spaces, other.ids, strict=True) if s == space
-        ):
-            meetings += np.bincount(as_array(ids), minlength=len(meetings))
-    leaf = missing[output].all(axis=1) & (meetings[as_array(plate.ids[output])] == 1)
+    alone = met(factor.spaces[output])[as_array(plate.ids[output])] == 1
+    leaf = missing[output].all(axis=1) & alone
     for part, (*known, barren) in _by_pattern(
         plate, np.array([*(~m.any(axis=1) for m in missing), leaf])
     ):
@@ -171,9 +164,7 @@ def _tabulated(model: Model, plate: Plate, choice: Choice, points: Array) -> Ite
         )
     logs = np.where(orders == highest[:, None], logs, -np.inf)
     if choice.labelled:
-        factor: Factor = SiteFactor(
-            TableSite(logs, (choice.count,), logarithmic=True), choice.spaces[:1], choice.name
-        )
+        factor = choice.on_switch(logs)
     else:
         constant = GaussianSite.flat(choice.spaces[0].dimension).scaled(log_sum_exp(logs))
         factor = SiteFactor(constant, choice.spaces[:1], choice.name)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from lenticulum_core import Choice, Discrete, Factor, GaussianSite, Space, TableSite
+from lenticulum_core import Choice, Discrete, Factor, GaussianSite, Space
 from lenticulum_core.arrays import Array, log_sum_exp
 from lenticulum_core.site_factor import SiteFactor
 from mycelium.cases import chosen
@@ -61,10 +61,7 @@ def _option_logs(plate: Plate, choice: Choice, values: Values) -> Array:
 
 
 def _table(plate: Plate, choice: Choice, values: Values) -> Plate:
-    logs = _option_logs(plate, choice, values)
-    table = SiteFactor(
-        TableSite(logs, (choice.count,), logarithmic=True), choice.spaces[:1], choice.name
-    )
+    table = choice.on_switch(_option_logs(plate, choice, values))
     return plate._replace(factor=table, ids=plate.ids[:1])
 
 

@@ -198,8 +198,7 @@ class WeightedCases:
             for case, n in zip(self.cases, counts, strict=True)
             if n or not count
         ]
-        order = rng.permutation(count)
-        return {space: np.concatenate([part[space] for part in parts])[order] for space in parts[0]}
+        return shuffled(parts, count, rng)
 
     def mode(self) -> Mapping[Space, Array]:
         modes = [case.mode() for case in self.cases]
@@ -216,6 +215,14 @@ class WeightedCases:
             return mix(beliefs, log=self.log_weights)
         mixture = MixtureBelief(beliefs, log=self.log_weights)
         return unwrapped(_without_repeats(mixture.heaviest(mixture.size)))
+
+
+def shuffled(
+    parts: Sequence[Mapping[Space, Array]], count: int, rng: np.random.Generator
+) -> Mapping[Space, Array]:
+    """The ``count`` draws of several cases as one lot, in which the order tells nothing."""
+    order = rng.permutation(count)
+    return {space: np.concatenate([part[space] for part in parts])[order] for space in parts[0]}
 
 
 def _alike(first: Fusion, second: Fusion) -> bool:

@@ -134,11 +134,10 @@ class Fusion:
         }
         self._turns = sorted({family for _, _, family, _ in self._places}, key=turns.__getitem__)
         self._last: dict[int, tuple[list[Site], Solution]] = {}
-        changing = {family for _, _, family, _ in self._places}
         self._still = {
             family: fused.solve(self._starts[family])
             for family, fused in self._fused.items()
-            if family not in changing
+            if family not in self._turns
         }
         resumed = earlier and self._resume(earlier, first)
         self.state = resumed or self.solve(first)

@@ -10,7 +10,8 @@ import numpy as np
 from lenticulum_core import CategoricalBelief, Discrete, ScalarFactor, Space
 from lenticulum_core.arrays import Array
 from lenticulum_core.cavities import cavity_of
-from mycelium.variables import as_array, as_index
+from mycelium.model import meetings
+from mycelium.variables import as_index
 
 if TYPE_CHECKING:
     from mycelium.fusion import Fusion
@@ -27,12 +28,8 @@ def with_labels_redrawn(
             or len(own.groups) - 1 not in own.live
         ):
             continue
-        links = np.zeros(fusion.model.populations[space].size, dtype=int)
-        for plate in (plate for plate in fusion.model.plates if plate.ids[1:]):
-            for ids in (
-                ids for s, ids in zip(plate.factor.spaces, plate.ids, strict=True) if s == space
-            ):
-                np.add.at(links, as_array(ids), 1)
+        joining = (plate for plate in fusion.model.plates if plate.ids[1:])
+        links = meetings(joining, space, fusion.model.populations[space].size)
         *inputs, labels = (
             draws[s][:, as_index(ids)] for s, ids in zip(factor.spaces, own.plate.ids, strict=True)
         )

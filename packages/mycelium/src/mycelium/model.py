@@ -11,7 +11,7 @@ import numpy as np
 
 from lenticulum_core import Factor, Space
 from lenticulum_core.arrays import Array, Integers, Mask, Shape
-from mycelium.variables import Declaration, Ids, rows_at
+from mycelium.variables import Declaration, Ids, as_array, rows_at
 
 
 class Population(NamedTuple):
@@ -68,6 +68,16 @@ class Group(NamedTuple):
     def size(self) -> int:
         """The length of the batch."""
         return len(self.ids[0])
+
+
+def meetings(plates: Iterable[Plate], space: Space, size: int) -> Integers:
+    """How many channels of these plates meet each of a space's ``size`` elements."""
+    counts = np.zeros(size, dtype=np.intp)
+    for plate in plates:
+        for own, ids in zip(plate.factor.spaces, plate.ids, strict=True):
+            if own == space:
+                np.add.at(counts, as_array(ids), 1)
+    return counts
 
 
 class Model(NamedTuple):

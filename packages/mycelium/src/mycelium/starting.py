@@ -35,7 +35,7 @@ class Guess(NamedTuple):
     def everywhere(cls, space: Space, values: Array) -> Guess:
         """From the coordinates of all of a space's elements."""
         if isinstance(space, Discrete):
-            values = _certain(values, space)
+            values = space.log_allowed(values)
         return cls(space, np.arange(len(values)), values, None)
 
 
@@ -51,7 +51,7 @@ def checked_guesses(graph: FactorGraph, start: Mapping[Variable | str, Any]) -> 
         if not isinstance(given, Belief):
             values = space.encode(given, handle.shape, f"the start for {handle.name}")
             if isinstance(space, Discrete):
-                values = _certain(values, space)
+                values = space.log_allowed(values)
         elif given.batch_shape not in ((), handle.shape):
             raise ValueError(
                 f"the start for {handle.name} has batch shape {given.batch_shape}, "
@@ -102,10 +102,6 @@ def guessed(guesses: Guesses, group: Group, belief: Belief) -> Belief:
     variances = np.where(variances > 0, variances, 1e-8 * (1 + 1e-6 * values**2))
     spread = np.where(known, variances, diagonal(cov))[..., None] * np.eye(size)
     return GaussianBelief.from_moments(np.where(known, values, mean), spread, belief.space)
-
-
-def _certain(codes: Array, space: Discrete) -> Array:
-    return np.where(np.isnan(codes) | (codes == np.arange(space.size)), 0.0, -np.inf)
 
 
 def _gathered(guesses: Guesses, space: Space, ids: Integers, width: int) -> Array:

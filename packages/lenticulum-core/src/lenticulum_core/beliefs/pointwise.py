@@ -116,7 +116,7 @@ class _Product(PointwiseBelief):
         return np.broadcast_to(self.first.proper() | self.second.proper(), self.batch_shape)
 
     def log_density(self, points: Array) -> Array:
-        logs = self.first.log_density(points) + self.second.log_density(points)
+        logs = self._unscaled(points)
         return logs - self.log_mass() if all_of(self.proper()) else logs
 
     def log_weight(self, points: Array) -> Array:

@@ -20,6 +20,7 @@ from lenticulum_core.nonlinear.linearised import LinearisedFactor
 from lenticulum_core.reads import Reads
 from lenticulum_core.site_factor import SiteFactor
 from lenticulum_core.sites.gaussian import GaussianSite
+from lenticulum_core.sites.table import TableSite
 from lenticulum_core.spaces import Space
 
 
@@ -62,6 +63,11 @@ class Choice(Factor):
     def with_options(self, options: Sequence[Factor]) -> Self:
         """A copy with as many other options."""
         return self.replace(**dict(zip(self.event_ndims, options, strict=True)))
+
+    def on_switch(self, logs: Array) -> Factor:
+        """The factor that gives the switch alone a log-weight for each option."""
+        site = TableSite(logs, (self.count,), logarithmic=True)
+        return SiteFactor(site, self.spaces[:1], self.name)
 
     def as_choice(self) -> Self | None:
         return self

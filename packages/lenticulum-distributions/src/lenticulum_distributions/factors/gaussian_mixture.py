@@ -15,6 +15,7 @@ from lenticulum_core import (
     Discrete,
     GaussianBelief,
     GaussianSite,
+    MixtureBelief,
     NaturalSite,
     NoRuleError,
     Real,
@@ -107,19 +108,14 @@ class GaussianMixture(Conjugate):
 
     def prediction(self, beliefs: Sequence[Belief]) -> Sequence[Site]:
         """The Gaussian with the mean and covariance of the mixture."""
-        space, shares = self.spaces[-1], np.moveaxis(beliefs[0].probs, -1, 0)[..., None]
-        moments = [belief.moments() for belief in beliefs[1 : 1 + self.count]]
-        centre = np.asarray(sum(s * mean for s, (mean, _) in zip(shares, moments, strict=True)))
-        total = np.zeros((space.dimension, space.dimension))
-        for k, (mean, spread) in enumerate(moments):
-            site = predicted_error_site(
-                beliefs[1 + self.count + k], self._support(k), space.dimension
-            )
+        space, parts = self.spaces[-1], []
+        for k, precision in enumerate(beliefs[1 + self.count : -1]):
+            site = predicted_error_site(precision, self._support(k), space.dimension)
+            mean, spread = beliefs[1 + k].moments()
             noise = GaussianBelief.from_site(site, space).moments()[1]
-            total = total + shares[k][..., None] * (
-                outer(mean - centre, mean - centre) + spread + noise
-            )
-        mixing, variances = decorrelate(total)
+            parts.append(GaussianBelief.from_moments(mean, spread + noise, space))
+        centre, cov = MixtureBelief(parts, log=beliefs[0].log_table()).moments()
+        mixing, variances = decorrelate(cov)
         return [*self.flat_sites()[:-1], GaussianSite(mixing, matvec(mixing, centre), variances)]
 
     def given(self, data: Mapping[str, Array]) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lenticulum.factors.channels import check_declared
 from lenticulum_core import Choice, Gaussian, MixtureBelief, Real, Space
 from lenticulum_core.arrays import Array, Seed, finite_array
 
@@ -63,9 +64,7 @@ class LearnedRelation(Choice):
         return self._declared
 
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
-        for name, declared, space in zip(self.channels, self._declared, spaces, strict=True):
-            if not declared.suits(space):
-                raise ValueError(f"{name} was learned in {declared}, not {space}")
+        check_declared(self.channels, self._declared, spaces, "learned")
         return self.with_options([o.replace(spaces=spaces) for o in self.options]).replace(
             spaces=spaces
         )

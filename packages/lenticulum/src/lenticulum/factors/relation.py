@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lenticulum.factors.channels import check_declared
 from lenticulum.factors.user_function import UserFunction
 from lenticulum_core import Belief, Real, Space
 from lenticulum_core.arrays import Array, Integers
@@ -51,9 +52,7 @@ class Relation(UserFunction):
         return self._declared
 
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
-        for name, declared, space in zip(self.channels, self._declared, spaces, strict=True):
-            if not declared.suits(space):
-                raise ValueError(f"{name} was declared in {declared}, not {space}")
+        check_declared(self.channels, self._declared, spaces, "declared")
         return self.with_noise(spaces, self._output, batch_ndim)
 
     def residual(self, points: Array) -> Array:

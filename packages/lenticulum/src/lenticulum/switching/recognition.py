@@ -41,15 +41,15 @@ class SwitchingChain:
         _require(
             all_of(ids - np.arange(link.size) == [[ids[0, 0]], [self.first], [self.first + 1]])
         )
-        self._count, population = self.regimes.size, model.populations[self.regimes]  # type: ignore[attr-defined]
+        assert isinstance(self.regimes, Discrete)
+        self._count, population = self.regimes.size, model.populations[self.regimes]
         _require(self.first_regime <= 0 and population.size - self.first_regime <= self.steps + 1)
         self._tables = np.zeros((self.steps + 1, self._count, self._count))
         for step in {0, self.steps}:  # a regime that does not exist has one state
             if self.first_regime + step not in range(population.size):
                 self._tables[step, :, 1:] = -np.inf
         if population.values is not None:
-            excluded = (population.values != np.arange(self._count)) & ~np.isnan(population.values)
-            self._add_unary(np.arange(population.size), np.where(excluded, -np.inf, 0.0))
+            self._add_unary(np.arange(population.size), self.regimes.log_allowed(population.values))
         self._readings: list[_Reading] = []
         self._met: dict[Space, Integers] = {}
         for plate in model.plates:

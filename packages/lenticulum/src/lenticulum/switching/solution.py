@@ -21,6 +21,7 @@ from lenticulum_core import (
 from lenticulum_core.arrays import Array, all_of, log_sum_exp
 from lenticulum_core.batching import lazy
 from mycelium.cases import given_data
+from mycelium.enumeration import shuffled
 from mycelium.model import Group, Model
 from mycelium.posterior import Answers
 from mycelium.variables import Ids, as_array
@@ -85,8 +86,7 @@ class SwitchingSolution:
             self._given(path).draw(rng, len(own))
             for path, own in zip(paths, np.array_split(range(count), len(paths)), strict=True)
         ]
-        order = rng.permutation(count)
-        return {space: np.concatenate([part[space] for part in parts])[order] for space in parts[0]}
+        return shuffled(parts, count, rng)
 
     def mode(self) -> Mapping[Space, Array]:
         """Only a start for the climb: the best states under each step's likeliest regime."""

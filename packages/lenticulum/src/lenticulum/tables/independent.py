@@ -58,8 +58,8 @@ def solve_independent(
     for space, population in model.populations.items():
         if isinstance(space, Discrete):
             logs[space] = np.zeros((population.size, space.size))
-            if (values := population.values) is not None:
-                logs[space][(values != np.arange(space.size)) & ~np.isnan(values)] = -np.inf
+            if population.values is not None:
+                logs[space] += space.log_allowed(population.values)
     for group, site in zip(groups, sites, strict=True):
         np.add.at(logs[group.spaces[0]], as_array(group.ids[0]), site.logs)  # type: ignore[attr-defined]
     if any(any_of(own.max(axis=-1) == -np.inf) for own in logs.values()):
