@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import convergence
-from jobs import DATA, JOBS, MAKERS
+from catalogue import JOBS, MAKERS, merged
+from jobs import DATA
 
 # dynamax adds 1e-9 to every solve, and pyAgrum and PGMax hold their numbers in float32.
 # The rating peers are timed as their users run them, which stops short of the fixed point.
@@ -27,6 +28,7 @@ AGREEMENT = {
     "bayespy": 0.03,
     "bayespy_settled": 1e-4,
     "scipy": 1e-3,
+    **merged("AGREEMENT"),
 }
 DEFAULT_AGREEMENT = 1e-6
 # Peers conflict with one another, so these get an environment each. dynamax is fastest on this jax.
@@ -44,6 +46,7 @@ ENVIRONMENTS = {
     **{side: ["trueskillthroughtime", "numpy"] for side in ("ttt", "ttt_settled")},
     "kickscore": ["kickscore", "scipy"],
     "pgmax": ["jax==0.6.2", "numba", "scipy", "absl-py"],
+    **merged("ENVIRONMENTS"),
 }
 PEERS = {
     "grid": ["gtsam", "splu"],
@@ -67,6 +70,7 @@ PEERS = {
     "short_walk": ["bayespy_settled"],
     "noisy_walk": ["bayespy"],
     "reach": ["scipy"],
+    **merged("PEERS"),
 }
 GAUSSIAN = """
 import lenticulum as ln

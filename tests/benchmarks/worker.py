@@ -8,14 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-import discrete_sides
-import extension_sides
-import gaussian_sides
-import rating_sides
-import tracking_sides
-from jobs import JOBS, MAKERS
+from catalogue import JOBS, MAKERS, SIDES
 
-SIDES = [gaussian_sides, discrete_sides, rating_sides, tracking_sides, extension_sides]
 TINY = {
     "steps": 100,
     "side": 6,
@@ -36,7 +30,7 @@ def megabytes(field):
 
 def main(side, name, output):
     kind, options = JOBS[name]
-    prepare = {k: v for module in SIDES for k, v in vars(module).items()}[f"{side}_{kind}"]
+    prepare = SIDES[f"{side}_{kind}"]
     prepare(MAKERS[kind](**{key: TINY.get(key, value) for key, value in options.items()}))()
     job = MAKERS[kind](**options)
 
