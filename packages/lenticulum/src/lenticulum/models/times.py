@@ -56,6 +56,17 @@ class Times(NamedTuple):
         return np.round(np.asarray(values) * 86_400_000).astype(np.int64).astype("datetime64[ms]")
 
 
+def in_days(span: Any) -> Any:
+    """A timedelta as a number of days, and anything else as it is."""
+    if isinstance(span, datetime.timedelta):
+        return span / datetime.timedelta(days=1)
+    if isinstance(span, np.timedelta64):
+        if np.datetime_data(span.dtype)[0] in ("Y", "M"):
+            raise ValueError(f"{span} is no fixed length of time; give it in days")
+        return span / _DAY
+    return span
+
+
 def _as_dates(array: Any) -> Any:
     if array.dtype.kind == "M":
         return array.astype("datetime64[us]")

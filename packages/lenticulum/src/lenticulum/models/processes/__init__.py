@@ -1,0 +1,1 @@
+"""Gaussian processes in time, as chains of states."""
