@@ -22,6 +22,9 @@ from lenticulum.factors.switch import Switch
 from lenticulum.factors.table import Table
 from lenticulum.formats.files import read, write
 from lenticulum.inference import infer, most_probable
+from lenticulum.learning.constraints import Covariance, Fixed, Free, Positive, Probabilities
+from lenticulum.learning.learn import Learned, learn
+from lenticulum.streaming.filtering import Filtered, filtered
 from lenticulum_core import (
     Belief,
     BernoulliBelief,
@@ -97,6 +100,13 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Add",
+    "Covariance",
+    "Fixed",
+    "Free",
+    "Positive",
+    "Probabilities",
+    "Learned",
+    "learn",
     "And",
     "Assignment",
     "Belief",
@@ -114,6 +124,7 @@ __all__ = [
     "Factor",
     "FactorGraph",
     "FactorisedSum",
+    "Filtered",
     "FloodingSchedule",
     "FormatError",
     "Function",
@@ -177,6 +188,7 @@ __all__ = [
     "condition",
     "counting_number",
     "divide",
+    "filtered",
     "infer",
     "isexact",
     "isproper",

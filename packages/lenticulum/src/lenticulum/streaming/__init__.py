@@ -1,0 +1,1 @@
+"""Filtering: a whole chain in one call, or one reading at a time."""
