@@ -21,10 +21,12 @@ from lenticulum.factors.student_t import StudentT
 from lenticulum.factors.switch import Switch
 from lenticulum.factors.table import Table
 from lenticulum.formats.files import read, write
+from lenticulum.fusers import GaussianFuser, TableFuser
 from lenticulum.inference import infer, most_probable
 from lenticulum.learning.constraints import Covariance, Fixed, Free, Positive, Probabilities
 from lenticulum.learning.learn import Learned, learn
 from lenticulum.streaming.filtering import Filtered, filtered
+from lenticulum.streaming.stream import Stream
 from lenticulum_core import (
     Belief,
     BernoulliBelief,
@@ -98,15 +100,10 @@ from mycelium import (
 
 __version__ = "0.1.0"
 
+FactorGraph.fusers = (GaussianFuser(), TableFuser())
+
 __all__ = [
     "Add",
-    "Covariance",
-    "Fixed",
-    "Free",
-    "Positive",
-    "Probabilities",
-    "Learned",
-    "learn",
     "And",
     "Assignment",
     "Belief",
@@ -116,6 +113,7 @@ __all__ = [
     "ConformanceError",
     "ContradictionError",
     "ConvergenceError",
+    "Covariance",
     "DiracBelief",
     "Discrete",
     "Dot",
@@ -125,8 +123,10 @@ __all__ = [
     "FactorGraph",
     "FactorisedSum",
     "Filtered",
+    "Fixed",
     "FloodingSchedule",
     "FormatError",
+    "Free",
     "Function",
     "Fused",
     "Fuser",
@@ -138,6 +138,7 @@ __all__ = [
     "Implies",
     "ImproperBeliefError",
     "Interval",
+    "Learned",
     "LearnedRelation",
     "LenticulumError",
     "Likelihood",
@@ -152,8 +153,10 @@ __all__ = [
     "Outcome",
     "Parity",
     "Poisson",
+    "Positive",
     "Posterior",
     "Prior",
+    "Probabilities",
     "Probit",
     "Reads",
     "Real",
@@ -167,6 +170,7 @@ __all__ = [
     "Site",
     "Solution",
     "Space",
+    "Stream",
     "StudentT",
     "Sweep",
     "Switch",
@@ -192,6 +196,7 @@ __all__ = [
     "infer",
     "isexact",
     "isproper",
+    "learn",
     "log_overlap",
     "marginalize",
     "mix",

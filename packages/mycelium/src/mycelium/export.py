@@ -21,8 +21,8 @@ def to_networkx(model: Model) -> networkx.MultiGraph[Any]:
     for space, population in model.populations.items():
         known = population.known().tolist()
         for declaration in population.declarations:
-            for element, index in zip(declaration.ids, np.ndindex(declaration.shape), strict=True):
-                key = keys[space, element] = (declaration.name, *index)
+            for element in declaration.ids:
+                key = keys[space, element] = (declaration.name, *declaration.place(element))
                 label = declaration.label(element)
                 graph.add_node(
                     key, kind="variable", bipartite=0, label=label, observed=known[element]

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum_core import Factor, Real, Space
-from lenticulum_core.arrays import Array, Shape
+from lenticulum_core.arrays import Array, Mask, Shape, all_of
+from mycelium.cases import part_of
 from mycelium.export import to_networkx
-from mycelium.model import Model, Plate, Population
+from mycelium.model import Model, Past, Plate
 from mycelium.piles import CHUNK, Pile
-from mycelium.variables import Declaration, Ids, Variable, as_index, common_shape
+from mycelium.registers import Names, Numbering, Register
+from mycelium.variables import Declaration, Variable, as_index, common_shape
 
 if TYPE_CHECKING:
     import networkx
+
+    from mycelium.fusion import Fuser
 
 MOST_ELEMENTS = 2**31 - 1
 
@@ -29,12 +33,16 @@ class FactorGraph:
     A call that raises leaves the graph as it was.
     """
 
+    fusers: ClassVar[Sequence[Fuser]] = ()  # they find the sites of what is forgotten, if need be
+
     def __init__(self) -> None:
         self.identity = _Identity()  # handles and results hold this, and not the graph
-        self._variables: dict[str, Variable] = {}
-        self._registers: dict[Space, _Register] = {}
+        self.past = Past()
+        self._variables = Names()
+        self._registers: dict[Space, Register] = {}
         self._plates: list[Plate] = []
         self._piles: dict[Hashable, Pile] = {}
+        self._remainders: list[Plate] = []
         self._calls = 0
 
     def variable(
@@ -49,13 +57,12 @@ class FactorGraph:
         if name in self._variables:
             raise ValueError(f"the graph already has a variable named {name!r}")
         shape = _checked_shape(name, shape)
-        register = self._registers.get(space) or _Register()
-        ids = range(register.size, register.size + math.prod(shape))
-        if ids.stop > MOST_ELEMENTS:
+        register = self._registers.get(space) or Register()
+        ids = range(register.issued, register.issued + math.prod(shape))
+        if register.size + len(ids) > MOST_ELEMENTS:
             raise ValueError(f"{name} would take {space} past {MOST_ELEMENTS:,} elements")
         declaration = Declaration(name, space, shape, ids)
-        register.declarations.append(declaration)
-        register.size = ids.stop
+        register.declare(declaration)
         self._registers[space] = register
         handle = Variable(self.identity, declaration, shape, ids if shape else ids.start)
         self._variables[name] = handle
@@ -72,6 +79,8 @@ class FactorGraph:
         if named or len(variables) != len(factor.channels):
             factor = factor.with_arity(len(variables) + len(named))
             variables = _by_channel(factor, variables, named)
+        if self._variables.numberings:
+            variables = tuple([self._resolve(variable, names=False) for variable in variables])
         spaces, elements, single = [], [], True
         for variable in variables:
             if type(variable) is not Variable or variable.owner is not self.identity:
@@ -106,19 +115,44 @@ class FactorGraph:
         values = values.reshape(-1, values.shape[-1])
         ids = handle.ids()
         if not isinstance(ids, range):
-            _refuse_conflicts(handle, ids, values)
+            _refuse_conflicts(_named(variable, self.identity, self._variables), values)
         register = self._registers[handle.space]
+        if len(register.spent):
+            register.refuse_spent(handle, values)
         register.writable(values.shape[1])[as_index(ids)] = values
-        register.watched[handle.name] = handle.declaration.ids
+        register.watch(handle)
 
     def unobserve(self, variable: Variable | str) -> None:
-        """Forget the data of a variable, or of some of its elements."""
+        """Clear the data of a variable, or of some of its elements."""
         handle = self._resolve(variable)
         register = self._registers[handle.space]
+        if len(register.spent):
+            register.refuse_spent(handle, np.nan)
         if register.values is not None:
             register.writable(register.values.shape[1])[as_index(handle.ids())] = np.nan
-        if handle is self._variables[handle.name]:
+        if isinstance(variable, str) or variable is self._variables.get(handle.name):
             register.watched.pop(handle.name, None)
+
+    def forget(self, *variables: Variable | str) -> None:
+        """Marginalise elements into factors on their neighbours, and free what they held.
+
+        The other variables keep their posterior and their handles, and the graph its evidence.
+        That is exact for Gaussian, table and conjugate sites. Any other factor is replaced by its
+        site at the present posterior, and later results are not ``exact``.
+        """
+        from mycelium.forgetting.remainder import remainder_of  # it needs inference, which needs us
+
+        handles = [self._resolve(variable) for variable in variables]
+        doomed = {h.space: np.zeros(self._registers[h.space].size, bool) for h in handles if h.size}
+        for handle in handles:
+            if handle.size:
+                doomed[handle.space][as_index(handle.ids())] = True
+        if doomed:
+            self._remainders, self.past, spent = remainder_of(self, self.freeze(), doomed)
+            for space, used in spent.items():
+                self._registers[space].spend(used)
+            self._remove_factors(doomed)
+            self._remove_elements(doomed)
 
     def to_networkx(self) -> networkx.MultiGraph[Any]:
         """The bipartite graph, with a node for every element and an edge for every channel.
@@ -130,16 +164,22 @@ class FactorGraph:
 
     def freeze(self) -> Model:
         """The graph as it stands, with factors that were added one by one gathered into batches."""
-        populations = {space: register.freeze() for space, register in self._registers.items()}
-        plates = [*self._plates, *(pile.plate() for pile in self._piles.values())]
-        return Model(populations, [plate for plate in plates if plate.size])
+        populations = {s: own.freeze() for s, own in self._registers.items() if own.declarations}
+        plates = [
+            *self._remainders,
+            *self._plates,
+            *(pile.plate() for pile in self._piles.values()),
+        ]
+        return Model(populations, [plate for plate in plates if plate.size], self.past)
 
-    def handles(self) -> dict[str, Variable]:
+    def handles(self) -> Names:
         """Every variable, by name."""
-        return dict(self._variables)
+        names = Names(self._variables)
+        names.numberings = self._variables.numberings
+        return names
 
     def __getitem__(self, name: str) -> Variable:
-        return self._resolve(name)
+        return _named(name, self.identity, self._variables)
 
     def __contains__(self, name: object) -> bool:
         return name in self._variables
@@ -149,17 +189,49 @@ class FactorGraph:
 
     def __repr__(self) -> str:
         elements = sum(register.size for register in self._registers.values())
-        factors = sum(p.size for p in self._plates) + sum(
+        factors = sum(p.size for p in self._remainders + self._plates) + sum(
             len(p.calls) for p in self._piles.values()
         )
         return f"<FactorGraph of {elements:,} variables and {factors:,} factors>"
 
     def _resolve(self, variable: object, names: bool = True) -> Variable:
-        return resolve(variable, self.identity, self._variables if names else None)
+        own = self._variables
+        return own.placed(_named(variable, self.identity, own if names else None))
+
+    def _remove_factors(self, doomed: Mapping[Space, Mask]) -> None:
+        positions = {space: np.cumsum(~mask) - 1 for space, mask in doomed.items()}
+
+        def rest(plate: Plate) -> Plate | None:
+            hit = plate.meets(doomed)
+            return (
+                None if all_of(hit) else part_of(plate, np.flatnonzero(~hit)).renumbered(positions)
+            )
+
+        self._remainders = [plate.renumbered(positions) for plate in self._remainders]
+        self._plates = [plate for plate in map(rest, self._plates) if plate is not None]
+        for key, pile in list(self._piles.items()):
+            if (plate := rest(pile.plate())) is None:
+                del self._piles[key]
+            else:
+                pile.reset(plate)
+
+    def _remove_elements(self, doomed: Mapping[Space, Mask]) -> None:
+        numberings = dict(self._variables.numberings)  # results hold the old ones
+        for space, mask in doomed.items():
+            register = self._registers[space]
+            names = {own.name for own in register.declarations}
+            numberings[space] = register.keep(~mask, numberings.get(space, Numbering()))
+            for name in names - {own.name for own in register.declarations}:
+                del self._variables[name]
+        self._variables.numberings = numberings
 
 
-def resolve(variable: object, owner: object, names: dict[str, Variable] | None) -> Variable:
-    """The handle that a user means, which must belong to ``owner``."""
+def resolve(variable: object, owner: object, names: Names) -> Variable:
+    """The handle that a user means, which must belong to ``owner``, as its model numbers it."""
+    return names.placed(_named(variable, owner, names))
+
+
+def _named(variable: object, owner: object, names: Names | None) -> Variable:
     if isinstance(variable, str) and names is not None:
         if variable not in names:
             raise KeyError(f"there is no variable named {variable!r}")
@@ -175,32 +247,6 @@ def resolve(variable: object, owner: object, names: dict[str, Variable] | None) 
 
 class _Identity:
     """Stands for one graph."""
-
-
-class _Register:
-    """The elements of one space and their data."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self.declarations: list[Declaration] = []
-        self.watched: dict[str, range] = {}
-        self.values: Array | None = None
-        self._lent = False  # a result holds ``values``, so it must be copied before it is changed
-
-    def writable(self, width: int) -> Array:
-        old = np.empty((0, width)) if self.values is None else self.values
-        if self._lent or len(old) < self.size:
-            rows = len(old) if len(old) >= self.size else max(self.size, 2 * len(old))
-            self.values, self._lent = np.full((rows, width), np.nan), False
-            self.values[: len(old)] = old
-        return old if self.values is None else self.values
-
-    def freeze(self) -> Population:
-        if self.values is not None and len(self.values) < self.size:
-            self.writable(self.values.shape[1])
-        self._lent = self.values is not None
-        values = None if self.values is None or not self.watched else self.values[: self.size]
-        return Population(self.size, self.declarations[:], values, list(self.watched.values()))
 
 
 def _checked_shape(name: str, shape: Any) -> Shape:
@@ -243,7 +289,8 @@ def _bind(
     return bound, shape
 
 
-def _refuse_conflicts(handle: Variable, ids: Ids, values: Array) -> None:
+def _refuse_conflicts(handle: Variable, values: Array) -> None:
+    ids = handle.ids()
     order = np.argsort(ids, kind="stable")
     elements, ordered = np.asarray(ids)[order], np.nan_to_num(values[order], nan=np.inf)
     clash = (np.diff(elements) == 0) & (ordered[1:] != ordered[:-1]).any(axis=1)

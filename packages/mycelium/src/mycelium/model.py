@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import reduce
@@ -9,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenticulum_core import Factor, Space
+from lenticulum_core import Factor, ImproperBeliefError, Space
 from lenticulum_core.arrays import Array, Integers, Mask, Shape
-from mycelium.variables import Declaration, Ids, as_array, rows_at
+from mycelium.variables import Declaration, Ids, as_array, as_ids, as_index, rows_at
 
 
 class Population(NamedTuple):
@@ -32,9 +33,12 @@ class Population(NamedTuple):
 
     def declaration(self, element: int) -> Declaration:
         """The variable that an element belongs to."""
-        return self.declarations[
-            bisect_right(self.declarations, element, key=lambda d: d.ids.start) - 1
-        ]
+        return declaration_of(self.declarations, element)
+
+
+def declaration_of(declarations: Sequence[Declaration], element: int) -> Declaration:
+    """The one that holds an element, among all those of a space."""
+    return declarations[bisect_right(declarations, element, key=lambda d: d.ids.start) - 1]
 
 
 class Plate(NamedTuple):
@@ -55,6 +59,20 @@ class Plate(NamedTuple):
         """The same for this plate after its graph has grown, or in a graph built the same way."""
         factor = self.factor
         return int(np.ravel(self.calls)[0]), factor.name, factor.groups, factor.spaces
+
+    def meets(self, marked: Mapping[Space, Mask]) -> Mask:
+        """Which factors meet a marked element."""
+        hit = np.zeros(self.size, dtype=bool)
+        for space, ids in zip(self.factor.spaces, self.ids, strict=True):
+            if space in marked:
+                hit |= marked[space][as_index(ids)]
+        return hit
+
+    def renumbered(self, positions: Mapping[Space, Integers]) -> Plate:
+        """The same factors, after the elements of some spaces have moved to new positions."""
+        pairs = zip(self.factor.spaces, self.ids, strict=True)
+        ids = [as_ids(positions[s][as_index(own)]) if s in positions else own for s, own in pairs]
+        return Plate(self.factor, tuple(ids), self.shape, self.calls)
 
 
 class Group(NamedTuple):
@@ -80,15 +98,32 @@ def meetings(plates: Iterable[Plate], space: Space, size: int) -> Integers:
     return counts
 
 
+class Past(NamedTuple):
+    """The constant factor that forgetting has left, and whether all of that was exact."""
+
+    log_scale: float = 0.0
+    exact: bool = True
+
+    def log_evidence(self) -> float:
+        """Its share of the evidence. Raises where that is undefined."""
+        if not math.isfinite(self.log_scale):
+            raise ImproperBeliefError(
+                "the evidence is undefined: a forgotten variable had a free direction, or an exact "
+                "constraint that repeated others. The marginals are unaffected."
+            )
+        return self.log_scale
+
+
 class Model(NamedTuple):
     """Everything that inference needs. Later changes to the graph do not reach it."""
 
     populations: dict[Space, Population]
     plates: list[Plate]
+    past: Past = Past()
 
     def log_value(self, values: Mapping[Space, Array]) -> float:
         """The logarithm of the product of the factors, at a value of every element."""
-        total = 0.0
+        total = self.past.log_evidence()
         for plate in self.plates:
             pairs = zip(plate.factor.spaces, plate.ids, strict=True)
             logs = plate.factor.log_value([rows_at(values[space], ids) for space, ids in pairs])

@@ -11,6 +11,7 @@ import numpy as np
 from lenticulum_core import Factor
 from lenticulum_core.batching import concatenate
 from mycelium.model import Plate
+from mycelium.variables import as_array
 
 # Gathering this many at a time frees the objects before the garbage collector must walk them.
 CHUNK = 256
@@ -35,6 +36,12 @@ class Pile:
         if self.factors:
             self._chunks.append((chunk, len(self.factors)))
         self.factors = []
+
+    def reset(self, plate: Plate) -> None:
+        """Hold only these factors, which are some of :meth:`plate`."""
+        self.elements = np.array([as_array(ids) for ids in plate.ids]).T.ravel().tolist()
+        self.calls = np.ravel(plate.calls).tolist()
+        self._chunks, self._plate = [(plate.factor, plate.size)], plate
 
     def plate(self) -> Plate:
         """All the factors so far. One that was added over and over stays a single one."""

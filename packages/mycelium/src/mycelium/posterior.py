@@ -12,6 +12,7 @@ from lenticulum_core.arrays import Array, Seed
 from lenticulum_core.beliefs.base import checked_count
 from mycelium.graph import FactorGraph, resolve
 from mycelium.model import Group
+from mycelium.registers import Names
 from mycelium.variables import Ids, Variable, as_index, common_shape
 
 
@@ -37,7 +38,7 @@ class Answers(Protocol):
 class ByVariable:
     """Finds the variables that a graph had at one moment."""
 
-    def __init__(self, owner: object, names: dict[str, Variable]) -> None:
+    def __init__(self, owner: object, names: Names) -> None:
         self._owner = owner
         self._names = names
 
@@ -49,7 +50,8 @@ class ByVariable:
 
     def _resolve(self, variable: Variable | str) -> Variable:
         handle = resolve(variable, self._owner, self._names)
-        if handle.name not in self._names:
+        named = self._names.get(handle.name)
+        if named is None or named.declaration != handle.declaration:
             raise ValueError(f"{handle.name} was declared after this result; infer again")
         return handle
 
@@ -76,7 +78,8 @@ class Posterior(ByVariable):
         super().__init__(graph.identity, graph.handles())
         self.answers = answers
         self.method = method
-        self.exact = exact and converged
+        self._past = graph.past
+        self.exact = exact and converged and graph.past.exact
         self.converged = converged
         self.sweeps = sweeps
         self.discarded = discarded
@@ -108,7 +111,7 @@ class Posterior(ByVariable):
     @property
     def log_evidence(self) -> float:
         """The log-probability of the observations. Raises where that is undefined."""
-        return self.answers.log_partition()
+        return self.answers.log_partition() + self._past.log_evidence()
 
     @property
     def free_energy(self) -> float:
@@ -126,7 +129,7 @@ class Draws(ByVariable):
     def __init__(
         self,
         owner: object,
-        names: dict[str, Variable],
+        names: Names,
         values: Mapping[Space, Array],
         *,
         single: bool,

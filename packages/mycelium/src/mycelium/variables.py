@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lenticulum_core import Space
-from lenticulum_core.arrays import Array, Integers, Shape
+from lenticulum_core.arrays import Array, Integers, Shape, all_of
 
 # The elements of one space are numbered in the order of their declaration. A slice stays a range.
 Ids: TypeAlias = "range | Integers"
@@ -27,6 +27,14 @@ def as_array(ids: Ids) -> Integers:
     return np.arange(ids.start, ids.stop, ids.step) if isinstance(ids, range) else ids
 
 
+def as_ids(elements: Integers) -> Ids:
+    """A range where the elements are consecutive, since solvers are faster on one."""
+    first, count = int(elements[0]) if len(elements) else 0, len(elements)
+    if count < 2 or (elements[-1] - first == count - 1 and all_of(np.diff(elements) == 1)):
+        return range(first, first + count)
+    return elements
+
+
 def rows_at(array: Array, ids: Ids) -> Array:
     """``array[ids]``, as a view if that can be; ``take`` is twice as fast as an index array."""
     return array[as_index(ids)] if isinstance(ids, range) else array.take(ids, axis=0)
@@ -39,10 +47,18 @@ class Declaration(NamedTuple):
     space: Space
     shape: Shape
     ids: range
+    part: Integers | None = None  # once some are forgotten, the flat indices of those that remain
+
+    def place(self, element: int) -> tuple[int, ...]:
+        """An element's place in the array."""
+        flat = (
+            element - self.ids.start if self.part is None else self.part[element - self.ids.start]
+        )
+        return tuple(map(int, np.unravel_index(flat, self.shape))) if self.shape else ()
 
     def label(self, element: int) -> str:
         """An element's name, such as ``x[2, 0]``."""
-        index = np.unravel_index(element - self.ids.start, self.shape) if self.shape else ()
+        index = self.place(element)
         return f"{self.name}[{', '.join(map(str, index))}]" if index else self.name
 
 

@@ -34,8 +34,9 @@ class Tabulation(NamedTuple):
 def tabulate(graph: FactorGraph) -> Tabulation:
     """Raises ValueError for what a file of tables cannot hold."""
     model, result, first = graph.freeze(), Tabulation([], [], {}, []), {}
+    declarations = {d.name: d for own in model.populations.values() for d in own.declarations}
     for handle in graph.handles().values():
-        space, declaration = handle.space, handle.declaration
+        space, declaration = handle.space, declarations[handle.name]
         if not isinstance(space, Discrete):
             raise ValueError(f"{handle.name} is in {space}; the file holds only Discrete variables")
         values = model.populations[space].values

@@ -45,4 +45,5 @@ def filtered(graph: FactorGraph, x: Variable | str) -> Filtered:
     now, ahead, evidence = (
         filter_states(chains, space) if isinstance(space, Discrete) else filter_gaussians(chains)
     )
+    evidence += model.past.log_scale
     return Filtered(now, ahead, float(evidence) if math.isfinite(evidence) else math.nan)

@@ -55,17 +55,17 @@ def log_evidence_of(tally: Array) -> float:
 def belief_of(triangles: Array, space: Space) -> GaussianBelief:
     """From unit triangles (..., size, size + 2). They become moments if all of them have any."""
     size, batch = space.dimension, triangles.shape[:-2]
-    if not all_of(triangles[..., -1] != np.inf):
-        return _PartlyFlat.of(triangles, space)
     means, covs = np.empty((*batch, size)), np.empty((*batch, size, size))
-    if not solve(
-        triangles.flatten(), means.ravel(), covs.reshape(-1, size), np.empty(size**2), size
-    ):
+    if solve(triangles.ravel(), means.ravel(), covs.ravel(), np.empty(size * size), size):
+        belief = GaussianBelief.from_moments(means, covs, space)
+        belief.batch_shape = batch
+        return belief
+    if all_of(triangles[..., -1] != np.inf):
         raise TooLargeError(
             "the filter overflows floating point. Look for a step that grows or shrinks without "
             "noise over a long chain, or rescale the variables."
         )
-    return GaussianBelief.from_moments(means, covs, space)
+    return _PartlyFlat.of(triangles, space)
 
 
 class _PartlyFlat(GaussianBelief):

@@ -29,7 +29,6 @@ from lenticulum_core.arrays import HARD_ROUNDING, ROUNDING, Array, Integers
 
 # The tally has room for one leftover, which is judged at once and counted as one of these.
 REDUNDANT, BROKEN, TALLY = LEFTOVERS + 1, LEFTOVERS + 2, LEFTOVERS + 3
-DONE, NOT_FINITE, CONTRADICTED = range(3)
 # A batch of tables. A step is 0 where the batch shares one table.
 TABLE_AT, TABLE_STEP, HEIGHT, DATA_AT, DATA_COUNT = range(5)
 
@@ -132,14 +131,11 @@ def advance(
     log_scale: float,
     work: Array,
     size: int,
-) -> int:
+) -> bool:
     """One step from ``before`` to ``after``, each a belief followed by its tally.
 
-    With an empty ``link`` the state stays, and only takes the reading.
+    With an empty ``link`` the state stays, and only takes the reading. False if contradicted.
     """
-    for value in data:
-        if not np.isfinite(value):
-            return NOT_FINITE
     front, tally = at(work, 0), at(after, size * (size + 2))
     for index in range(TALLY):
         tally[index] = before[size * (size + 2) + index]
@@ -150,7 +146,7 @@ def advance(
         _count_free(front, size, 0, tally)
     _merge(front, size, size, at(reading, 0), reading.shape, at(data, 0), len(data), tally)
     _read(front, size, at(after, 0))
-    return CONTRADICTED if tally[BROKEN] else DONE
+    return not tally[BROKEN]
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""Marginalising elements out of a graph, into factors on their neighbours."""
