@@ -13,7 +13,7 @@ from mycelium.posterior import Answers
 from mycelium.wiring import Wiring
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class GaussianFuser:
     """Square-root elimination for Real spaces. The mean that it finds is also the mode."""
 

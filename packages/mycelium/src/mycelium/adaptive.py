@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from lenticulum_core import (
     ContradictionError,
     DiracBelief,
     Discrete,
+    Factor,
     GaussianBelief,
     GaussianSite,
     ImproperBeliefError,
@@ -92,6 +94,13 @@ class AdaptivePlate:
             else:
                 terms = terms - posterior.expected_log(site)
         return float(np.broadcast_to(terms / self._power, self.plate.size).sum())
+
+    def replaced(self, factor: Factor, posteriors: Sequence[Belief]) -> AdaptivePlate:
+        """This plate with other parameters, at the same power."""
+        other = copy.copy(self)
+        other._whole = factor if self._whole is self.plate.factor else factor.raised(self._power)  # type: ignore[arg-type,assignment]
+        other._refresh(posteriors)
+        return other
 
     def _read(self, posteriors: Sequence[Belief], sites: Sequence[Site]) -> list[Belief]:
         if self.factor.reads is Reads.CAVITIES:

@@ -107,8 +107,9 @@ class Fusion:
         self.adaptive: list[AdaptivePlate] = []
         # For each live group: its plate, its number there, its fuser, and its number there.
         self._places: list[tuple[AdaptivePlate, int, int, int]] = []
+        self._numbers: dict[int, tuple[int, int]] = {}  # of each plate's last group
         first: list[Site] = []
-        for plate in model.plates:
+        for position, plate in enumerate(model.plates):
             sites = plate.factor.sites() or ()
             kind = LinearisedPlate if isinstance(plate.factor, LinearisedFactor) else AdaptivePlate
             own = None if plate.factor.reads is Reads.NOTHING else kind(model, plate, power)
@@ -119,6 +120,7 @@ class Fusion:
                     self._places.append((own, number, family, len(groups[family])))
                     first.append(site)
                 if not own or number in own.live:
+                    self._numbers[position] = family, len(groups[family])
                     groups[family].append(group)
                     self._starts[family].append(plate.factor.lift(number, site))
         self._fused = {
@@ -214,6 +216,11 @@ class Fusion:
 
     def marginal(self, space: Space, ids: Ids) -> Belief:
         return self._solution(self._family[space]).marginal(space, ids)
+
+    def solution_of(self, position: int) -> tuple[Solution, int]:
+        """The solution that holds a plate of one group, and that group's number in it."""
+        family, index = self._numbers[position]
+        return self._solution(family), index
 
     def cavity(self, space: Space, ids: Ids) -> Belief:
         """:meth:`marginal`, but a point mass where it is observed and trivial where it is flat."""

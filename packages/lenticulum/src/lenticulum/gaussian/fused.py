@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from lenticulum.gaussian.budget import default_memory
+from lenticulum.gaussian.factorization import Factorization
 from lenticulum.gaussian.pooling import Pool
 from lenticulum.gaussian.problem import Problem
 from lenticulum.gaussian.safeguards import analyse, solve
@@ -27,7 +28,9 @@ class FusedGaussians:
         max_memory: float | None,
         *,
         drop_gaps: bool = True,
+        all_joints: bool = False,
     ) -> None:
+        """``all_joints`` gives each group its joint belief, not only those that read one."""
         self._model, self._groups = model, list(groups)
         self._given: list[tuple[Site, GaussianSite]] = []
         self._max_memory = default_memory() if max_memory is None else max_memory
@@ -44,7 +47,7 @@ class FusedGaussians:
         problem = Problem(
             unknowns,
             [*groups, *(group for group, _ in unknowns.clamps)],
-            [index for index, group in enumerate(groups) if asking[index] and len(group.ids) > 1],
+            [i for i, live in enumerate(asking) if (live or all_joints) and len(groups[i].ids) > 1],
         )
         self._analysis = analyse(problem, [*checked, *self._clamps], self._max_memory)
         self._adapts = any(asking)
@@ -64,6 +67,15 @@ class FusedGaussians:
         if self._adapts:
             self._origin = solution.point
         return solution
+
+    def unchecked_log_partition(self, sites: Sequence[Site]) -> float | None:
+        """From the way up alone, with no marginals to vouch for it; None if that has doubts."""
+        if self._adapts:
+            return None
+        factors = Factorization(self._analysis, [*self._checked(sites), *self._clamps])
+        doubts = factors.indefinite or factors.far_from_origin or factors.free_count
+        plain = factors.in_range and not (doubts or len(factors.leftovers))
+        return factors.log_partition if plain else None
 
     def _checked(self, sites: Sequence[Site]) -> list[GaussianSite]:
         """Kernels trust their arguments, and anyone's factor may have made these."""

@@ -56,17 +56,18 @@ class GaussianSolution:
         unknowns, index = self._unknowns, as_index(ids)
         if space in unknowns.dropped and unknowns.dropped[space][index].any():
             return self._complete.marginal(space, ids)
-        covs = self._moments.covs[unknowns.spans[space].covs]
-        covs = rows_at(covs.reshape(-1, space.dimension, space.dimension), ids)
-        belief = self._belief(Group((space,), (ids,)), covs)
+        belief = self._belief(Group((space,), (ids,)), self._covs(space, ids))
         return self._as_rows(belief, ids) if len(ids) == 1 and space.dimension > 1 else belief
 
     def group_belief(self, index: int) -> Belief:
-        group, width = self._pool.given[index], self._problem.widths[index]
+        group = self._pool.given[index]
         if len(group.ids) == 1:
             return self.marginal(group.spaces[0], group.ids[0])
-        covs = self._moments.joints[self._problem.joints[index]]
-        return self._belief(group, covs.reshape(-1, width, width))
+        return self._belief(group, self._group_covs(index))
+
+    def group_moments(self, index: int) -> tuple[Array, Array]:
+        """The means, NaN in a dropped gap, and covariances of a group that has its joint."""
+        return self._unknowns.gather(self._pool.given[index], self.point), self._group_covs(index)
 
     def joint(self, group: Group) -> Belief:
         if len(group.ids) == 1:
@@ -129,6 +130,16 @@ class GaussianSolution:
         return np.union1d(
             self._pinned, np.flatnonzero(self._factors.conditional_variances() == np.inf)
         )
+
+    def _covs(self, space: Space, ids: Ids) -> Array:
+        covs = self._moments.covs[self._unknowns.spans[space].covs]
+        return rows_at(covs.reshape(-1, space.dimension, space.dimension), ids)
+
+    def _group_covs(self, index: int) -> Array:
+        group, width = self._pool.given[index], self._problem.widths[index]
+        if len(group.ids) == 1:
+            return self._covs(group.spaces[0], group.ids[0])
+        return self._moments.joints[self._problem.joints[index]].reshape(-1, width, width)
 
     def _belief(self, group: Group, covs: Array) -> GaussianBelief:
         unknowns, moments = self._unknowns, self._moments

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from statistics import NormalDist
@@ -14,6 +14,7 @@ import numpy as np
 from lenticulum.factors.factorised_sum import FactorisedSum
 from lenticulum.factors.linear_gaussian import LinearGaussian
 from lenticulum.factors.outcome import Outcome
+from lenticulum.learning.constraints import Constraint, Free, Positive, Probabilities
 from lenticulum.models.ratings.games import Games
 from lenticulum_core import Belief, Discrete, Normal, Prior
 from lenticulum_core.arrays import Array, Integers, any_of
@@ -65,6 +66,22 @@ class Parameters:
         """The margin that gives equal sides, of this many members in all, their share of draws."""
         quantile = NormalDist().inv_cdf((1 + (self.draw_probability or 0.0)) / 2)
         return quantile * self.beta * np.sqrt(members)
+
+
+def learnable(parameters: Parameters, names: Sequence[str]) -> dict[str, Constraint]:
+    """Results fix only differences of skill over beta, so mu and beta cannot be learned."""
+    kinds: dict[str, Callable[[float], Constraint]] = {
+        "sigma": Positive,
+        "gamma": Positive,
+        "home_advantage": Free,
+        "draw_probability": Probabilities,
+    }
+    for name in names:
+        if name not in kinds:
+            raise ValueError(f"{name!r} cannot be learned, only {', '.join(kinds)}")
+        if not (name == "home_advantage" or getattr(parameters, name)):
+            raise ValueError(f"{name} is 0; rate with a positive first guess to learn it")
+    return {name: kinds[name](getattr(parameters, name)) for name in names}
 
 
 class Appearances(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 
 from lenticulum.factors.outcome import Outcome
 from lenticulum.inference import infer
+from lenticulum.learning.learn import Learned, learn
 from lenticulum.models.ratings import model
 from lenticulum.models.ratings.games import Games, ranked, two_sided
 from lenticulum.models.ratings.model import Appearances, Parameters
@@ -18,7 +19,7 @@ from lenticulum.models.ratings.skills import Skills
 from lenticulum.models.times import Times
 from lenticulum_core import Belief, GaussianBelief, Normal
 from lenticulum_core.arrays import Array, Integers, any_of
-from mycelium import Posterior, Sweep
+from mycelium import FactorGraph, Posterior, Sweep
 
 
 class Chances(NamedTuple):
@@ -112,6 +113,8 @@ class Ratings:
     ``joint`` tells whether the skills stayed jointly Gaussian or were factorised by player, and
     ``posterior`` is the result of ``infer``.
     """
+
+    learned: Learned | None = None
 
     def __init__(
         self,
@@ -244,6 +247,27 @@ class Ratings:
     ) -> Ratings:
         """The same, for games as :func:`rate_ranked` takes them."""
         return self._with(ranked(games, ranks, time), options)
+
+    def fit(self, *names: str, **options: Any) -> Ratings:
+        """The ratings with some parameters at the maximum of the evidence, from their values here.
+
+        By default they are sigma and, if skills drift, gamma; home_advantage and draw_probability
+        may be named too. The result's ``learned`` has them. ``options`` go to ``learn``.
+        """
+        now = self._parameters
+        initial = model.learnable(now, names or ("sigma", "gamma")[: 1 + self._drifts()])
+
+        def build(**params: Any) -> FactorGraph:
+            return model.build(self._games, self._seen, replace(now, **params), joint=self.joint)
+
+        learned = learn(build, initial, **{"start": self.posterior, "tol": self._tol, **options})
+        parameters = replace(self._arguments[0], **learned.params)
+        fitted = Ratings(self._games, parameters, self.joint, {"tol": self._tol}, learned.posterior)
+        fitted.learned = learned
+        return fitted
+
+    def _drifts(self) -> bool:
+        return self._parameters.gamma > 0 and self._games.times is not None
 
     def _with(self, more: Games, options: Mapping[str, Any]) -> Ratings:
         options = {"tol": self._tol, **options}

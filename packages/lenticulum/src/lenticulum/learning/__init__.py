@@ -1,0 +1,1 @@
+"""Parameters that maximise the evidence of a graph."""

@@ -1,0 +1,1 @@
+"""Linear-Gaussian models of series, from matrices or from components that add."""
