@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
+
+import numpy as np
 
 from lenticulum.gaussian.budget import default_memory
 from lenticulum.gaussian.factorization import Factorization
@@ -12,8 +14,8 @@ from lenticulum.gaussian.problem import Problem
 from lenticulum.gaussian.safeguards import analyse, solve
 from lenticulum.gaussian.solution import GaussianSolution
 from lenticulum.gaussian.unknowns import Unknowns
-from lenticulum_core import GaussianSite, Reads, Real, Site
-from lenticulum_core.arrays import Array
+from lenticulum_core import GaussianSite, Reads, Real, Site, Space
+from lenticulum_core.arrays import Array, matvec
 from mycelium.model import Group, Model
 
 
@@ -53,20 +55,43 @@ class FusedGaussians:
         self._adapts = any(asking)
         self._origin: Array | None = None
 
-    def solve(self, sites: Sequence[Site]) -> GaussianSolution:
-        """The posterior under these sites. Each solve starts from the mean of the one before."""
+    def solve(self, sites: Sequence[Site], iterated: bool = False) -> GaussianSolution:
+        """The posterior under these sites. Each solve starts from the mean of the one before.
+
+        ``iterated`` says that the sites come from an iteration, so variances good to 4e-7 suffice.
+        """
         checked, origin, unknowns = (
             self._checked(sites),
             self._origin,
             self._analysis.problem.unknowns,
         )
         near = unknowns.of(Real(), origin) if self._pool and origin is not None else None
-        outcome = solve(self._analysis, [*self._pool.sites(checked, near), *self._clamps], origin)
+        packed = [*self._pool.sites(checked, near), *self._clamps]
+        outcome = solve(self._analysis, packed, origin, iterated or self._adapts)
         resolve = partial(_resolve, self._model, self._groups, list(sites), self._max_memory)
         solution = GaussianSolution(outcome, resolve, self._pool, checked)
         if self._adapts:
             self._origin = solution.point
         return solution
+
+    def step(
+        self, sites: Sequence[Site], *, refactor: bool = True
+    ) -> tuple[Mapping[Space, Array], float]:
+        """The unchecked minimiser x of the sites' weighted squares, and xᵀΛx.
+
+        Free directions stay at 0. Without ``refactor``, Λ may be that of an earlier step.
+        """
+        problem, unknowns = self._analysis.problem, self._analysis.problem.unknowns
+        packed = [*self._pool.sites(self._checked(sites), None), *self._clamps]
+        offsets = np.where(
+            unknowns.unknown, Factorization(self._analysis, packed).moments().means, 0
+        )
+        length = 0.0
+        for group, site in problem.without_gaps(packed):
+            moves = matvec(site.rows, unknowns.gather(group, offsets))
+            length += float((moves**2 / np.where(site.variances > 0, site.variances, np.inf)).sum())
+        point = np.where(unknowns.unknown, offsets, unknowns.data)
+        return {space: unknowns.of(space, point) for space in unknowns.spans}, length
 
     def unchecked_log_partition(self, sites: Sequence[Site]) -> float | None:
         """From the way up alone, with no marginals to vouch for it; None if that has doubts."""

@@ -40,8 +40,11 @@ def analyse(problem: Problem, sites: Sequence[GaussianSite], max_memory: float) 
     return Analysis(problem, find_order(problem, max_memory, outputs_first=noiseless), max_memory)
 
 
-def solve(analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | None) -> Outcome:
+def solve(
+    analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | None, iterated: bool
+) -> Outcome:
     """Eliminate once. If that raises doubts, try other orders, and last the careful route."""
+    analysis.problem.iterated = iterated
     factors, pinned = Factorization(analysis, sites, origin), np.zeros(0, dtype=int)
     if factors.indefinite:
         raise _indefinite(factors)
