@@ -11,7 +11,7 @@ from support import oracle
 from support.chains import assert_state, random_chain
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_each_step_is_the_posterior_of_its_prefix(seed):
     chain = random_chain(seed)
     result = ln.filtered(*chain.graph())

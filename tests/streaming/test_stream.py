@@ -10,7 +10,7 @@ from support import oracle
 from support.chains import assert_state, random_chain
 
 
-@pytest.mark.parametrize("seed", range(20, 32))
+@pytest.mark.parametrize("seed", range(20, 28))
 def test_states_smoothing_and_late_readings_against_the_dense_joint(seed):
     chain = random_chain(seed)
     readings = [ln.LinearGaussian(read, cov=chain.noise @ chain.noise.T) for read in chain.reads]

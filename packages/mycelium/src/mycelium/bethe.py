@@ -52,4 +52,6 @@ def bethe_free_energy(posterior: Posterior, *, by_factor: bool = False) -> float
             terms[plate.calls] = own.reshape(plate.shape)
         else:
             terms.update(zip(plate.calls.tolist(), own, strict=True))
+    if (past := wiring.model.past).log_scale:  # like all that forget() leaves, under a negative key
+        terms[min([0, *terms]) - 1] = np.array(-past.log_evidence())
     return dict(sorted(terms.items()))

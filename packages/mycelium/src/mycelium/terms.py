@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenticulum_core import (
     Discrete,
@@ -20,7 +21,7 @@ from lenticulum_core import (
     Space,
     TableSite,
 )
-from lenticulum_core.arrays import Array, Integers, Mask, Shape, all_of, any_of, log_sum_exp
+from lenticulum_core.arrays import Array, Integers, Shape, all_of, any_of, log_sum_exp
 from lenticulum_core.mixtures.messages import columns_of
 
 Spaces = tuple[Space, ...]
@@ -69,7 +70,7 @@ class Term(NamedTuple):
             return self
         rest = self._without(channels)
         if isinstance(self.site, GaussianSite):
-            return Term(without_columns(self.site, self.columns(channels)), rest)
+            return Term(without_columns(self.site, self.columns(channels), derived=True), rest)
         if not isinstance(self.site, TableSite | GateSite):
             return of_table(self.site.log_integral(), rest)
         table = np.moveaxis(self.table(), np.add(channels, 1), range(-len(channels), 0))
@@ -98,9 +99,11 @@ def of_table(logs: Array, spaces: Spaces) -> Term:
     return Term(TableSite(logs.reshape(-1, math.prod(sizes)), sizes, logarithmic=True), spaces)
 
 
-def without_columns(site: GaussianSite, columns: Integers) -> GaussianSite:
+def without_columns(
+    site: GaussianSite, columns: Integers, *, derived: bool = False
+) -> GaussianSite:
     """Integrate over some coordinates. A flat direction makes only the scale infinite."""
-    conditionals, rest = site.eliminate(columns)
+    conditionals, rest = site.eliminate(columns, derived=derived)
     if any_of(conditionals.divergent):
         raise ImproperBeliefError(
             "the factors grow without bound in a direction that is integrated out. Give it a prior."
@@ -112,7 +115,7 @@ def product(pieces: Sequence[tuple[Term, Sequence[int]]], spaces: Spaces) -> Ter
     """The product over ``spaces`` of terms that each meet some of them, perhaps repeatedly."""
     whole = Term(pieces[0][0].site, spaces)
     if isinstance(whole.site, TableSite | GateSite):
-        states = np.indices(sizes_of(spaces), sparse=True)
+        states: Any = np.indices(sizes_of(spaces), sparse=True)
         tables = [term.table()[(slice(None), *(states[s] for s in own))] for term, own in pieces]
         return of_table(reduce(np.add, tables), spaces)
     width = sum(space.dimension for space in spaces)
@@ -125,7 +128,7 @@ def product(pieces: Sequence[tuple[Term, Sequence[int]]], spaces: Spaces) -> Ter
     return Term(reduce(lambda first, second: first.multiply(second), sites), spaces)
 
 
-def alike(keys: Integers | Mask) -> Iterator[Integers]:
+def alike(keys: NDArray[Any]) -> Iterator[Integers]:
     """The positions of each distinct row of ``keys``."""
     if all_of(keys == keys[:1]):
         yield from [np.arange(len(keys))][: len(keys)]

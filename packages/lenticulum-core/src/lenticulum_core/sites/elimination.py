@@ -27,6 +27,8 @@ from lenticulum_core.arrays import (
 from lenticulum_core.errors import ContradictionError
 from lenticulum_core.sites.quadratic import Quadratic
 
+_FADED = 1e-75  # its square can still be divided by
+
 
 class Rows(NamedTuple):
     """coefficients[i]·x ~ N(targets[i], variances[i]), independently."""
@@ -77,15 +79,18 @@ def eliminate(
     batch: Shape,
     *,
     strict: bool = True,
+    derived: bool = False,
 ) -> tuple[Conditionals, Rows, Quadratic | None, Array]:
     """Split off the conditional of ``columns``: what is left is rows, a quadratic and a log scale.
 
     A hard row that repeats others makes the scale infinite. One that contradicts them raises or,
-    unless ``strict``, makes it zero.
+    unless ``strict``, makes it zero. ``derived`` rows come from many earlier eliminations.
     """
     size, count = rows.coefficients.shape[-1], len(columns)
     origin = quadratic.origin if quadratic else np.zeros(size)
     table = _Table(rows, origin, columns, batch)
+    if derived:
+        table.allow_for_history()
     pivots = np.zeros((len(table.each), count, size + 1))
     variances = np.zeros((len(table.each), count))
     order = np.zeros((len(table.each), count), dtype=int)
@@ -153,6 +158,12 @@ class _Table:
         self.units[:, columns] = np.exp(-logs / np.maximum((weighted > 0).sum(axis=1), 1))[
             :, columns
         ]
+
+    def allow_for_history(self) -> None:
+        """Take a small entry for a coupling that has decayed, and not for a choice of units."""
+        self.units = np.sign(self.units)
+        coefficients = self.entries[..., :-1]
+        coefficients[np.abs(coefficients) * self.weights[..., None] < _FADED] = 0.0
 
     def reflect(self) -> tuple[Integers, Array, Array]:
         """Clear one column; return its index, its pivot row and that row's variance."""

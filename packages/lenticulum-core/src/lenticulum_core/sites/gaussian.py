@@ -267,7 +267,7 @@ class GaussianSite(Site):
         return site.replace(rows=site.rows[..., others], quadratic=quadratic)
 
     def eliminate(
-        self, columns: Integers, *, strict: bool = True
+        self, columns: Integers, *, strict: bool = True, derived: bool = False
     ) -> tuple[Conditionals, GaussianSite]:
         """f as p(columns | the others) times a function of the others.
 
@@ -275,7 +275,7 @@ class GaussianSite(Site):
         disagree raise ContradictionError or, unless ``strict``, make the scale zero.
         """
         conditionals, rest, quadratic, log_scale = eliminate(
-            self._rows(), self.quadratic, columns, self.batch_shape, strict=strict
+            self._rows(), self.quadratic, columns, self.batch_shape, strict=strict, derived=derived
         )
         unbounded = ~conditionals.proper() & (log_scale > -np.inf)
         log_scale = np.where(unbounded, np.inf, log_scale)
@@ -293,11 +293,11 @@ class GaussianSite(Site):
             )
         return rest.place(np.argsort(keep), len(keep)).compress(strict=strict)
 
-    def compress(self, *, strict: bool = True) -> GaussianSite:
+    def compress(self, *, strict: bool = True, derived: bool = False) -> GaussianSite:
         """The same function with exactly one row for each coordinate, absent ones included."""
         everything = np.arange(self.dimension)
         conditionals, _, _, log_scale = eliminate(
-            self._rows(), None, everything, self.batch_shape, strict=strict
+            self._rows(), None, everything, self.batch_shape, strict=strict, derived=derived
         )
         return GaussianSite(*conditionals.rows, self.quadratic, self.log_scale + log_scale)
 

@@ -78,7 +78,7 @@ class Chains:
         """The error for a step whose readings cannot be."""
         name = self.model.label(self.x.space, int(self._ids[position]))
         return ContradictionError(
-            f"what is known up to {name} has probability zero. Correct the data, or allow for noise."
+            f"the data up to {name} have probability zero. Correct them, or allow for noise."
         )
 
     def _is_emission(self, choice: Choice) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum.factors.linear_gaussian import LinearGaussian
-from lenticulum.streaming.kernels.triangles import advance, workspace
+from lenticulum.streaming.kernels.front import workspace
+from lenticulum.streaming.kernels.triangles import advance
 from lenticulum.streaming.triangles import belief_of, empty_tally, log_evidence_of, table_of
 from lenticulum_core import Belief, ContradictionError, GaussianBelief, GaussianSite, Real, Space
 from lenticulum_core.arrays import Array, any_of, finite_array, join

@@ -116,7 +116,7 @@ class Stream:
         return total
 
     def forecast(self, steps: int, *, offset: ArrayLike | None = None) -> Forecast:
-        """The states and readings of the next updates. ``offset`` has one input, or one for each."""
+        """The states and readings of the next updates. ``offset`` is one input, or one each."""
         if operator.index(steps) < 0:
             raise ValueError(f"cannot forecast {steps} steps")
         stepper, state, states = self._stepper, self._newest, []

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lenticulum.streaming.chains import Chains, Piece, in_turn
+from lenticulum.streaming.kernels.front import workspace
 from lenticulum.streaming.kernels.states import forward
-from lenticulum.streaming.kernels.triangles import sweep, workspace
+from lenticulum.streaming.kernels.triangles import sweep
 from lenticulum.streaming.triangles import belief_of, empty_tally, log_evidence_of, table_of
 from lenticulum_core import Belief, CategoricalBelief, Choice, Discrete, GaussianSite
 from lenticulum_core.arrays import Array, Integers, any_of

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lenticulum.gaussian.kernels import rotations
-from lenticulum.streaming.kernels.triangles import REDUNDANT, TALLY, solve
+from lenticulum.streaming.kernels.front import REDUNDANT, TALLY
+from lenticulum.streaming.kernels.triangles import solve
 from lenticulum_core import GaussianBelief, GaussianSite, NoRuleError, Space, TooLargeError
 from lenticulum_core.arrays import LOG_TWO_PI, Array, Integers, Mask, all_of, any_of, join
 from mycelium.terms import without_columns

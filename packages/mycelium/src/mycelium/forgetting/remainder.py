@@ -1,4 +1,4 @@
-"""What forgotten elements leave behind: factors on their neighbours, and a share of the evidence."""
+"""What forgotten elements leave behind: factors on their neighbours, and some of the evidence."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from lenticulum_core import (
 from lenticulum_core.arrays import Array, Integers, Mask, any_of, join
 from lenticulum_core.site_factor import SiteFactor
 from mycelium.cases import part_of
+from mycelium.forgetting.orders import eliminate
 from mycelium.forgetting.rounds import Bundle, Elimination
 from mycelium.forgetting.sites import sites_of
 from mycelium.graph import FactorGraph
@@ -48,14 +49,14 @@ def remainder_of(graph: FactorGraph, model: Model, doomed: Mapping[Space, Mask])
         leaving += [part_of(plate, np.flatnonzero(hit))] if any_of(hit) else []
         staying += [] if hit.all() else [part_of(plate, np.flatnonzero(~hit))]
     nodes = _Nodes(model, doomed)
-    elimination = Elimination(nodes.unknown_and_doomed, nodes.label)
+    elimination = Elimination(nodes.label)
     sites = sites_of(graph, model, leaving, staying)
     bundles = [bundle for group, site in sites.sites for bundle in nodes.given_data(group, site)]
     bundles += nodes.own_terms(bundles)
     # Earlier remainders take part, so that those on the same neighbours become one.
     bundles += [nodes.bundle(plate) for plate in staying if _is_remainder(plate)]
     try:
-        left = elimination.run(bundles)
+        left = eliminate(elimination, bundles, nodes.unknown_and_doomed)
     except ContradictionError as error:
         raise ContradictionError(f"cannot forget {nodes.describe()}: {error}") from None
     log_scale = model.past.log_scale + sites.log_scale + elimination.log_scale

@@ -1,6 +1,5 @@
 """Eliminating nodes in rounds, each of which takes a batch that shares no factor.
 
-A chain loses a third of its nodes in each round, so the work is linear and nearly all in numpy.
 Nodes number the elements of all spaces.
 """
 
@@ -19,6 +18,7 @@ from mycelium.terms import Spaces, Term, alike, product, sizes_of
 
 _WIDEST = 1000  # coordinates
 _MOST_ENTRIES = 2**26
+_VANISHING = 1e-200  # a variance; noiseless steps shrink one until its reciprocal overflows
 _ZERO = np.zeros(())
 
 
@@ -35,70 +35,50 @@ class Bundle(NamedTuple):
 
 
 class Elimination:
-    """Integrates out the ``doomed`` nodes. Constant factors collect in ``log_scale``."""
+    """Integrates nodes out of bundles. Constant factors collect in ``log_scale``."""
 
-    def __init__(self, doomed: Mask, label: Callable[[int], str]) -> None:
-        self.log_scale = 0.0
-        self._doomed, self._label = doomed, label
-        # Breaking ties in order would free only one end of a chain in each round.
-        self._ties = np.arange(len(doomed)) * (math.sqrt(5) - 1) / 2 % 1
+    def __init__(self, label: Callable[[int], str]) -> None:
+        self.log_scale, self._label = 0.0, label
 
-    def run(self, bundles: list[Bundle]) -> list[Bundle]:
-        """The terms that are left, on the other nodes."""
-        bundles = self._merged(bundles)
-        while any_of(chosen := self._choose(bundles)):
-            bundles = self._merged(self._eliminate(bundles, chosen))
-        return bundles
+    def round(self, bundles: list[Bundle], chosen: Integers) -> list[Bundle]:
+        """The terms that are left without some nodes, which are sorted and share no term."""
+        return self.merged(self._eliminate(bundles, chosen))
 
-    def _choose(self, bundles: list[Bundle]) -> Mask:
-        """The doomed nodes that have fewer neighbours than any doomed one beside them."""
-        costs = np.zeros(len(self._doomed))
-        for _, nodes in bundles:
-            np.add.at(costs, nodes, nodes.shape[1] - 0.999)
-        chosen: Mask = self._doomed & (costs > 0)
-        if np.count_nonzero(chosen) < 2:
-            return chosen
-        ranks = np.where(chosen, np.ceil(costs) + self._ties, np.inf)
-        for _, nodes in bundles:
-            best = nodes[np.arange(len(nodes)), ranks[nodes].argmin(axis=1)]
-            chosen[nodes[nodes != best[:, None]]] = False
-        return chosen
-
-    def _eliminate(self, bundles: list[Bundle], chosen: Mask) -> Iterator[Bundle]:
+    def _eliminate(self, bundles: list[Bundle], chosen: Integers) -> Iterator[Bundle]:
         meetings = []  # of a chosen node with a term: the node, the bundle and the place in it
         for index, bundle in enumerate(bundles):
-            owners = np.where(chosen[bundle.nodes], bundle.nodes, -1).max(axis=1)
+            owners = np.where(among(bundle.nodes, chosen), bundle.nodes, -1).max(axis=1)
             places = np.flatnonzero(owners >= 0)
             meetings.append([owners[places], np.full(len(places), index), places])
             if len(places) < len(owners):
                 yield bundle.take(np.flatnonzero(owners < 0))
         table = np.concatenate(meetings, axis=1)
         owners, sources, places = table[:, np.argsort(table[0], kind="stable")]
-        degrees = np.bincount(owners)[chosen[: owners[-1] + 1]]
-        firsts = np.cumsum(degrees) - degrees
+        firsts = np.searchsorted(owners, chosen)
+        degrees = np.searchsorted(owners, chosen, side="right") - firsts
         for peers in alike(degrees[:, None]):
             rows = firsts[peers, None] + np.arange(degrees[peers[0]])
             for same in alike(sources[rows]):
                 met = [bundles[source] for source in sources[rows[same[0]]]]
                 yield from self._contract(met, places[rows[same]], chosen)
 
-    def _contract(self, met: list[Bundle], places: Integers, chosen: Mask) -> Iterator[Bundle]:
+    def _contract(self, met: list[Bundle], places: Integers, chosen: Integers) -> Iterator[Bundle]:
         """Each row of ``places`` picks one term from each bundle: all that meet one chosen node."""
         nodes = np.concatenate([b.nodes[own] for b, own in zip(met, places.T, strict=True)], axis=1)
         spaces = [space for bundle in met for space in bundle.term.spaces]
         order = np.argsort(nodes, axis=1, kind="stable")
         ordered = np.sort(nodes, axis=1)
-        pattern = [order, ordered[:, 1:] == ordered[:, :-1], chosen[ordered]]
+        pattern = [order, ordered[:, 1:] == ordered[:, :-1], among(ordered, chosen)]
         for same in alike(np.concatenate(pattern, axis=1)):
             example = nodes[same[0]].tolist()
             slot_of = {node: slot for slot, node in enumerate(sorted(set(example)))}
             column_of = {node: column for column, node in enumerate(example)}
-            columns, slots = [column_of[node] for node in slot_of], map(slot_of.get, example)
-            pivot = next(node for node in slot_of if chosen[node])
+            columns, slots = [column_of[n] for n in slot_of], (slot_of[n] for n in example)
+            pivot = int(ordered[same[0], pattern[-1][same[0]].argmax()])
             scope = tuple(spaces[column] for column in columns)
             self._require_room(scope, len(same), pivot)
             pieces = [
-                (bundle.term.take(own), [next(slots) or 0 for _ in bundle.term.spaces])
+                (bundle.term.take(own), [next(slots) for _ in bundle.term.spaces])
                 for bundle, own in zip(met, places[same].T, strict=True)
             ]
             term = product(pieces, scope).integrated([slot_of[pivot]])
@@ -113,7 +93,7 @@ class Elimination:
                 "factor. Forget more of them in the same call, missing readings included."
             )
 
-    def _merged(self, bundles: Iterable[Bundle]) -> list[Bundle]:
+    def merged(self, bundles: Iterable[Bundle]) -> list[Bundle]:
         """One bundle for each layout, in which no two terms meet the same nodes."""
         layouts: dict[Hashable, list[Bundle]] = {}
         for bundle in bundles:
@@ -131,27 +111,35 @@ class Elimination:
                 products.append(self._tidied(Bundle(both, nodes[first])))
                 bundle = bundle.take(np.delete(np.arange(len(nodes)), np.append(first, second)))
             merged += [bundle] if len(bundle.nodes) else []
-        return self._merged(merged + products) if products else merged
+        return self.merged(merged + products) if products else merged
 
     def _tidied(self, bundle: Bundle) -> Bundle:
         """The same terms in bounded storage, with their scale moved into ``log_scale``."""
         (site, spaces), nodes = bundle
         if not spaces:
             return bundle
-        site = site.compress()
         if isinstance(site, TableSite):
             top = site.logs.max(axis=-1, keepdims=True)
             self._count(top[..., 0], len(nodes))
             site = TableSite(site.logs - top, site.shape, logarithmic=True)
         elif isinstance(site, GaussianSite):
+            site = site.compress(derived=True)
             self._count(site.log_scale, len(nodes))
-            site = site.replace(log_scale=_ZERO)
+            variances = np.where(site.variances < _VANISHING, 0.0, site.variances)
+            site = site.replace(variances=variances, log_scale=_ZERO)
         return Bundle(Term(site, spaces), nodes)
 
     def _count(self, logs: Array, count: int) -> None:
         if any_of(logs == -np.inf):
             raise ContradictionError("the data have probability zero. Correct them first.")
         self.log_scale += float(logs.sum()) * (count // logs.size)
+
+
+def among(nodes: Integers, ordered: Integers) -> Mask:
+    """``np.isin`` for sorted candidates, without its overhead."""
+    if not len(ordered):
+        return np.zeros(nodes.shape, dtype=bool)
+    return np.asarray(ordered.take(np.searchsorted(ordered, nodes), mode="clip") == nodes)
 
 
 def _joined(parts: list[Bundle]) -> Bundle:

@@ -64,7 +64,7 @@ def _fixed(plates: Sequence[Plate]) -> Sites | None:
 
 def _settled(fusion: Fusion) -> Sites:
     leaving = [plate for plate in fusion.model.plates if plate.calls == _LEAVING]
-    pairs = [pair for plate in leaving if (own := _fixed([plate])) for pair in own.sites]
+    pairs = [pair for plate in leaving if (fixed := _fixed([plate])) for pair in fixed.sites]
     log_scale, state = 0.0, fusion.state
     for own, at in fusion.parts():
         if own.plate.calls == _LEAVING:

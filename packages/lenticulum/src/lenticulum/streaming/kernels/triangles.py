@@ -1,123 +1,20 @@
-"""Carrying a triangle of rows along a Gaussian chain.
-
-A *table* has a line for each row: the coefficients of the unknowns, those of any data, the target
-and the variance. A belief is the table of a unit triangle. Each step lays the last belief into a
-front over (last state, new state), merges the step's rows, and reads off the lower triangle.
-"""
+"""Carrying a triangle of rows along a Gaussian chain, and solving it for moments."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from lenticulum.compiled.compiling import kernel, step, subroutine, wide
-from lenticulum.compiled.lanes import LANES, Pointer, at, short_loops
-from lenticulum.gaussian.kernels.forward import SMALLEST_VARIANCE
-from lenticulum.gaussian.kernels.records import padded
+from lenticulum.compiled.compiling import kernel, step, wide
+from lenticulum.compiled.lanes import Pointer, at, short_loops
 from lenticulum.gaussian.kernels.rotations import (
-    FREE,
-    HARD,
-    LEFTOVERS,
     LOGS,
-    REPEATS,
-    TARGET,
-    VARIANCE,
-    clear,
-    merge_row,
 )
-from lenticulum.streaming.chains import LINK, PHASES, READING
-from lenticulum_core.arrays import HARD_ROUNDING, ROUNDING, Array, Integers
+from lenticulum.streaming.chains import LINK, PHASES, READING, START
+from lenticulum.streaming.kernels.front import BROKEN, TALLY, begin, carry, count_free, merge, read
+from lenticulum_core.arrays import ROUNDING, Array, Integers
 
-# The tally has room for one leftover, which is judged at once and counted as one of these.
-REDUNDANT, BROKEN, TALLY = LEFTOVERS + 1, LEFTOVERS + 2, LEFTOVERS + 3
 # A batch of tables. A step is 0 where the batch shares one table.
 TABLE_AT, TABLE_STEP, HEIGHT, DATA_AT, DATA_COUNT = range(5)
-
-
-def workspace(size: int) -> Array:
-    """A front for states of this size, and a spare row."""
-    return np.zeros((2 * size + 1) * (2 * size + 2 * LANES))
-
-
-@step
-def _pivot(front: Pointer, size: int, column: int) -> Pointer:
-    return at(front, column * (padded(2 * size) + LANES))
-
-
-@step
-def _lay(front: Pointer, size: int, belief: Pointer, first: int) -> None:
-    """Begin a front that holds only ``belief``, from column ``first`` on."""
-    short_loops()
-    side = padded(2 * size)
-    clear(front, 2 * size)
-    for line in range(size):
-        pivot, source = _pivot(front, size, first + line), at(belief, line * (size + 2))
-        for column in range(side):
-            pivot[column] = source[column - first] if first <= column < first + size else 0.0
-        pivot[side + TARGET] = source[size]
-        pivot[side + VARIANCE] = source[size + 1] or HARD
-
-
-@step
-def _read(front: Pointer, size: int, belief: Pointer) -> None:
-    """The belief about the new state."""
-    short_loops()
-    side = padded(2 * size)
-    for line in range(size):
-        pivot, out = _pivot(front, size, size + line), at(belief, line * (size + 2))
-        variance = pivot[side + VARIANCE]
-        for column in range(size):
-            out[column] = pivot[size + column] if column > line and variance < np.inf else 0.0
-        out[line] = 1.0
-        out[size] = pivot[side + TARGET] if variance < np.inf else 0.0
-        out[size + 1] = 0.0 if variance < SMALLEST_VARIANCE else variance
-
-
-@step
-def _count_free(front: Pointer, size: int, first: int, tally: Pointer) -> None:
-    for column in range(first, first + size):
-        tally[FREE] += _pivot(front, size, column)[padded(2 * size) + VARIANCE] == np.inf
-
-
-@step
-def _judge_leftover(front: Pointer, size: int, magnitude: float, tally: Pointer) -> None:
-    """A hard row that others already imply must agree with them, up to rounding."""
-    side = padded(2 * size)
-    for column in range(2 * size):
-        pivot = _pivot(front, size, column)
-        if pivot[side + VARIANCE] < 0:
-            magnitude += abs(pivot[side + TARGET])
-    tally[BROKEN if abs(tally[LEFTOVERS]) > HARD_ROUNDING * magnitude else REDUNDANT] += 1
-    tally[REPEATS] = 0
-
-
-@subroutine
-def _merge(
-    front: Pointer,
-    size: int,
-    first: int,
-    table: Pointer,
-    shape: tuple[int, int],
-    data: Pointer,
-    count: int,
-    tally: Pointer,
-) -> None:
-    """Multiply the front by a table on its columns from ``first`` on, given ``count`` data."""
-    short_loops()
-    (height, length), width, row = shape, 2 * size - first, _pivot(front, size, 2 * size)
-    for line in range(height):
-        source = at(table, line * length)
-        target, variance = source[length - 2], source[length - 1]
-        if variance == np.inf:
-            continue
-        for column in range(padded(2 * size)):
-            row[column] = source[column - first] if first <= column < 2 * size else 0.0
-        magnitude = abs(target)
-        for index in range(count):
-            target -= source[width + index] * data[index]
-            magnitude += abs(source[width + index] * data[index])
-        merge_row(front, 2 * size, row, first, target, variance or HARD, tally)
-        if tally[REPEATS]:
-            _judge_leftover(front, size, magnitude, tally)
 
 
 @kernel
@@ -140,13 +37,35 @@ def advance(
     for index in range(TALLY):
         tally[index] = before[size * (size + 2) + index]
     tally[LOGS] -= 2 * log_scale
-    _lay(front, size, at(before, 0), 0 if len(link) else size)
+    rows = at(link, 0)
+    begin(front, size, rows, link.shape)
+    merge(front, size, wide(0), rows, link.shape, at(offset, 0), len(offset), 2 * size, tally)
+    carry(front, size, at(before, 0), 0 if len(link) else size, tally)
     if len(link):
-        _merge(front, size, wide(0), at(link, 0), link.shape, at(offset, 0), len(offset), tally)
-        _count_free(front, size, 0, tally)
-    _merge(front, size, size, at(reading, 0), reading.shape, at(data, 0), len(data), tally)
-    _read(front, size, at(after, 0))
+        count_free(front, size, 0, tally)
+    merge(front, size, size, at(reading, 0), reading.shape, at(data, 0), len(data), size, tally)
+    read(front, size, at(after, 0))
     return not tally[BROKEN]
+
+
+@step
+def _turn(order: Integers, term: int) -> int:
+    return wide(order[0, term]) if term < order.shape[1] else -1
+
+
+@step
+def _term(
+    order: Integers, batches: Integers, pool: Array, term: int, width: int
+) -> tuple[Pointer, tuple[int, int], Pointer, int]:
+    """A term's table and its shape, then its data and their count."""
+    batch, place = at(batches, order[1, term] * batches.shape[1]), order[2, term]
+    table, count = at(pool, batch[TABLE_AT] + place * batch[TABLE_STEP]), batch[DATA_COUNT]
+    return (
+        table,
+        (batch[HEIGHT], width + count + 2),
+        at(pool, batch[DATA_AT] + place * count),
+        count,
+    )
 
 
 @kernel
@@ -165,30 +84,31 @@ def sweep(
     ``order`` has a column for each term: its turn, its batch and its place in that batch.
     """
     count, size = filtered.shape[:2]
-    front, sums, term = at(work, 0), at(tally, 0), 0
+    front, sums, term = at(work, 0), at(tally, 0), wide(0)
+    length = size * (size + 2)
     for position in range(count):
-        if position % steps:
-            _lay(front, size, at(filtered, (position - 1) * size * (size + 2)), 0)
-        else:
-            clear(front, 2 * size)
         for phase in range(PHASES):
+            turn, first = PHASES * position + phase, 0 if phase == LINK else size
+            if phase == LINK:
+                link, shape = at(pool, 0), (wide(0), wide(0))
+                if _turn(order, term) == turn:
+                    link, shape, _, _ = _term(order, batches, pool, term, 2 * size)
+                begin(front, size, link, shape)
+            if phase == START and position % steps:
+                carry(front, size, at(filtered, (position - 1) * length), wide(0), sums)
             if phase == READING:
-                _read(front, size, at(predicted, position * size * (size + 2)))
-            first = 0 if phase == LINK else size
-            while term < order.shape[1] and order[0, term] == PHASES * position + phase:
-                batch, place = at(batches, order[1, term] * batches.shape[1]), order[2, term]
-                table = at(pool, batch[TABLE_AT] + place * batch[TABLE_STEP])
-                data = at(pool, batch[DATA_AT] + place * batch[DATA_COUNT])
-                shape = batch[HEIGHT], 2 * size - first + batch[DATA_COUNT] + 2
-                _merge(front, size, first, table, shape, data, batch[DATA_COUNT], sums)
+                read(front, size, at(predicted, position * length))
+            while _turn(order, term) == turn:
+                table, shape, data, known = _term(order, batches, pool, term, 2 * size - first)
+                merge(front, size, first, table, shape, data, known, 2 * size - first, sums)
                 term += 1
         if sums[BROKEN]:
             return position
         if position % steps:
-            _count_free(front, size, 0, sums)
+            count_free(front, size, 0, sums)
         if position % steps == steps - 1:
-            _count_free(front, size, size, sums)
-        _read(front, size, at(filtered, position * size * (size + 2)))
+            count_free(front, size, size, sums)
+        read(front, size, at(filtered, position * length))
     return -1
 
 
