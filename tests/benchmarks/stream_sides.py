@@ -12,8 +12,8 @@ def readings(steps):
 
 
 JOBS = {
-    "stream, state 4, 1e4 updates": ("stream", {"steps": 10_000}),
-    "stream by forgetting, 300 updates": ("forgetting", {"steps": 300}),
+    "stream, 1e4 updates": ("stream", {"steps": 10_000}),
+    "stream by forgetting, 300": ("forgetting", {"steps": 300}),
     "stream in one call, T=1e5": ("filtering", {"steps": 100_000}),
 }
 MAKERS = {kind: readings for kind, _ in JOBS.values()}

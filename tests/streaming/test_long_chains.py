@@ -10,6 +10,7 @@ MODELS = {
     "exact moving average": ([[0.7, 1], [0, 0]], np.outer([1, 0.4], [1, 0.4]), [[1, 0]], 0),
     "level and transient": (np.diag([1, 0.1]), 0, [[1, 1]], 1),
     "transient and level": (np.diag([0.1, 1]), 0, [[1, 1]], 1),
+    "exact reading with a tiny first entry": (0.9 * QUARTER, 1, QUARTER[:1], 0),
     "fixed season": (QUARTER, 0, [[1, 0]], 1),
 }
 

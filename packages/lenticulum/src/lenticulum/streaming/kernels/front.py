@@ -1,8 +1,8 @@
 """One step of a Gaussian chain: a front over (last state, new state).
 
 A *table* has a line for each row: the coefficients of the unknowns, those of any data, the target
-and the variance. A belief is the table of a unit triangle. A step merges its link, the last belief
-and its readings, and reads off the lower triangle.
+and the variance. A belief is the table of a unit triangle, with its columns in some order. A step
+merges its link, the last belief and its readings, and reads off the lower triangle.
 """
 
 from __future__ import annotations
@@ -40,23 +40,44 @@ def _pivot(front: Pointer, size: int, column: int) -> Pointer:
 
 
 @step
-def begin(front: Pointer, size: int, link: Pointer, shape: tuple[int, int]) -> None:
-    """Clear the front, and order the last state so that each exact row leads with its largest."""
+def _columns(front: Pointer, size: int) -> Pointer:
+    """The front's column for each coordinate."""
+    return _pivot(front, size, 2 * size + 1)
+
+
+@step
+def begin(front: Pointer, size: int) -> None:
+    """Clear the front. Exact rows may then claim columns, before :func:`arrange` gives the rest."""
     short_loops()
     clear(front, 2 * size)
-    columns, taken = _pivot(front, size, 2 * size + 1), 0
-    for column in range(2 * size):
-        columns[column] = column if column >= size else -1
+    for coordinate in range(2 * size):
+        _columns(front, size)[coordinate] = -1
+
+
+@step
+def claim(front: Pointer, size: int, first: int, table: Pointer, shape: tuple[int, int]) -> None:
+    """Let each exact row lead with its largest coefficient, since a tiny pivot would cancel."""
+    short_loops()
+    columns = at(_columns(front, size), first)
     for line in range(shape[0]):
-        source, best, largest = at(link, line * shape[1]), 0, 0.0
-        for column in range(size if source[shape[1] - 1] == 0 else 0):
-            if columns[column] < 0 and abs(source[column]) > largest:
-                best, largest = column, abs(source[column])
+        source, best, largest, taken = at(table, line * shape[1]), 0, 0.0, first
+        for coordinate in range(size if source[shape[1] - 1] == 0 else 0):
+            taken += columns[coordinate] >= 0
+            if columns[coordinate] < 0 and abs(source[coordinate]) > largest:
+                best, largest = coordinate, abs(source[coordinate])
         if largest:
-            columns[best], taken = taken, taken + 1
-    for column in range(size):
-        if columns[column] < 0:
-            columns[column], taken = taken, taken + 1
+            columns[best] = taken
+
+
+@step
+def arrange(front: Pointer, size: int) -> None:
+    """Give the unclaimed coordinates of each state its last columns, in order."""
+    short_loops()
+    columns, column = _columns(front, size), 0
+    for coordinate in range(2 * size - 1, -1, -1):
+        column = coordinate if coordinate in (size - 1, 2 * size - 1) else column
+        if columns[coordinate] < 0:
+            columns[coordinate], column = column, column - 1
 
 
 @step
@@ -88,7 +109,7 @@ def _harden(belief: Pointer, size: int, line: int, guess: Pointer) -> None:
 def read(front: Pointer, size: int, belief: Pointer) -> None:
     """The belief about the new state."""
     short_loops()
-    side = padded(2 * size)
+    side, spare = padded(2 * size), _pivot(front, size, 2 * size)
     for line in range(size):
         pivot, out = _pivot(front, size, size + line), at(belief, line * (size + 2))
         variance = pivot[side + VARIANCE]
@@ -98,7 +119,14 @@ def read(front: Pointer, size: int, belief: Pointer) -> None:
         out[size] = pivot[side + TARGET] if variance < np.inf else 0.0
         out[size + 1] = max(variance, 0.0)
         if variance < max(SMALLEST_VARIANCE, (EPSILON * out[size]) ** 2):
-            _harden(belief, size, line, _pivot(front, size, 2 * size))
+            _harden(belief, size, line, spare)
+    columns = at(_columns(front, size), size)
+    for line in range(size):
+        out = at(belief, line * (size + 2))
+        for column in range(size):
+            spare[column] = out[column]
+        for coordinate in range(size):
+            out[coordinate] = spare[int(columns[coordinate]) - size]
 
 
 @step
@@ -138,7 +166,7 @@ def merge(
     """
     short_loops()
     (height, length), row = shape, _pivot(front, size, 2 * size)
-    columns = at(_pivot(front, size, 2 * size + 1), first)
+    columns = at(_columns(front, size), first)
     for turn in range(2 * height):
         source = at(table, (turn if turn < height else turn - height) * length)
         target, variance = source[length - 2], source[length - 1]

@@ -10,7 +10,17 @@ from lenticulum.gaussian.kernels.rotations import (
     LOGS,
 )
 from lenticulum.streaming.chains import LINK, PHASES, READING, START
-from lenticulum.streaming.kernels.front import BROKEN, TALLY, begin, carry, count_free, merge, read
+from lenticulum.streaming.kernels.front import (
+    BROKEN,
+    TALLY,
+    arrange,
+    begin,
+    carry,
+    claim,
+    count_free,
+    merge,
+    read,
+)
 from lenticulum_core.arrays import ROUNDING, Array, Integers
 
 # A batch of tables. A step is 0 where the batch shares one table.
@@ -38,7 +48,11 @@ def advance(
         tally[index] = before[size * (size + 2) + index]
     tally[LOGS] -= 2 * log_scale
     rows = at(link, 0)
-    begin(front, size, rows, link.shape)
+    begin(front, size)
+    claim(front, size, 0, rows, link.shape)
+    claim(front, size, size, at(reading, 0), reading.shape)
+    claim(front, size, 0 if len(link) else size, at(before, 0), (size, size + 2))
+    arrange(front, size)
     merge(front, size, wide(0), rows, link.shape, at(offset, 0), len(offset), 2 * size, tally)
     carry(front, size, at(before, 0), 0 if len(link) else size, tally)
     if len(link):
@@ -68,6 +82,24 @@ def _term(
     )
 
 
+@step
+def _claim_for_step(
+    front: Pointer,
+    size: int,
+    order: Integers,
+    batches: Integers,
+    pool: Array,
+    term: int,
+    position: int,
+) -> None:
+    """Claim columns for the terms of one step, which begin at ``term``."""
+    while _turn(order, term) // PHASES == position:
+        first = 0 if _turn(order, term) % PHASES == LINK else size
+        table, shape, _, _ = _term(order, batches, pool, term, 2 * size - first)
+        claim(front, size, first, table, shape)
+        term += 1
+
+
 @kernel
 def sweep(
     order: Integers,
@@ -87,15 +119,16 @@ def sweep(
     front, sums, term = at(work, 0), at(tally, 0), wide(0)
     length = size * (size + 2)
     for position in range(count):
+        last = at(filtered, (position - 1) * length)
+        begin(front, size)
+        _claim_for_step(front, size, order, batches, pool, term, position)
+        if position % steps:
+            claim(front, size, 0, last, (size, size + 2))
+        arrange(front, size)
         for phase in range(PHASES):
             turn, first = PHASES * position + phase, 0 if phase == LINK else size
-            if phase == LINK:
-                link, shape = at(pool, 0), (wide(0), wide(0))
-                if _turn(order, term) == turn:
-                    link, shape, _, _ = _term(order, batches, pool, term, 2 * size)
-                begin(front, size, link, shape)
             if phase == START and position % steps:
-                carry(front, size, at(filtered, (position - 1) * length), wide(0), sums)
+                carry(front, size, last, wide(0), sums)
             if phase == READING:
                 read(front, size, at(predicted, position * length))
             while _turn(order, term) == turn:
@@ -113,25 +146,42 @@ def sweep(
 
 
 @step
-def _solve(belief: Pointer, size: int, mean: Pointer, cov: Pointer, root: Pointer) -> None:
-    """mean = U⁻¹·targets and cov = U⁻¹·diag(variances)·U⁻ᵀ, whose diagonal is a sum of squares."""
+def _solve(belief: Pointer, size: int, mean: Pointer, root: Pointer) -> None:
+    """mean = U⁻¹·targets and root = U⁻¹, which has a row for each coordinate.
+
+    From the last line up, each holds just one coordinate that has no mean yet: its own.
+    """
     short_loops()
+    for coordinate in range(size):
+        mean[coordinate] = np.nan
     for line in range(size - 1, -1, -1):
-        source, own = at(belief, line * (size + 2)), at(root, line * size)
-        mean[line], own[line] = source[size], 1.0
-        for column in range(line + 1, size):
-            mean[line] -= source[column] * mean[column]
-            entry, magnitude = 0.0, 0.0
-            for later in range(line + 1, column + 1):
-                entry -= source[later] * root[later * size + column]
-                magnitude += abs(source[later] * root[later * size + column])
-            own[column] = 0.0 if abs(entry) < ROUNDING * magnitude else entry
-        for other in range(line, size):
+        source, own, value = at(belief, line * (size + 2)), 0, belief[line * (size + 2) + size]
+        for other in range(size):
+            if source[other] and np.isnan(mean[other]):
+                own = other
+            elif source[other]:
+                value -= source[other] * mean[other]
+        for column in range(size):
+            entry, magnitude = 1.0 * (column == line), 0.0
+            for other in range(size if column > line else 0):
+                if source[other] and other != own:
+                    entry -= source[other] * root[other * size + column]
+                    magnitude += abs(source[other] * root[other * size + column])
+            root[own * size + column] = 0.0 if abs(entry) < ROUNDING * magnitude else entry
+        mean[own] = value
+
+
+@step
+def _square(belief: Pointer, size: int, root: Pointer, cov: Pointer) -> None:
+    """cov = root·diag(variances)·rootᵀ, whose diagonal is a sum of squares."""
+    short_loops()
+    for one in range(size):
+        for other in range(one + 1):
             entry = 0.0
-            for column in range(other, size):
-                variance = belief[column * (size + 2) + size + 1]
-                entry += own[column] * variance * root[other * size + column]
-            cov[line * size + other] = cov[other * size + line] = entry
+            for line in range(size):
+                variance = belief[line * (size + 2) + size + 1]
+                entry += root[one * size + line] * variance * root[other * size + line]
+            cov[one * size + other] = cov[other * size + one] = entry
 
 
 @kernel
@@ -139,7 +189,9 @@ def solve(beliefs: Array, means: Array, covs: Array, work: Array, size: int) -> 
     """The moments of beliefs that lie end to end. False unless all of them are finite."""
     for index in range(means.size // size):
         mean, cov = at(means, index * size), at(covs, index * size * size)
-        _solve(at(beliefs, index * size * (size + 2)), size, mean, cov, at(work, 0))
+        belief = at(beliefs, index * size * (size + 2))
+        _solve(belief, size, mean, at(work, 0))
+        _square(belief, size, at(work, 0), cov)
         for line in range(size):
             if not np.isfinite(mean[line] + cov[line * size + line]):
                 return False
