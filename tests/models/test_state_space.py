@@ -157,6 +157,38 @@ def test_an_index_is_kept_and_continued(index):
     np.testing.assert_allclose(ahead, FULL.forecast(y, 3).mean)
 
 
+@pytest.mark.parametrize("frequency", ["BMS", "WOM-3FRI", "2B", "SMS", "100ns"])
+def test_an_index_with_a_calendar_of_its_own(frequency):
+    index, y = pd.date_range("2021-01-01", periods=123, freq=frequency), series(7)
+    ahead = FULL.forecast(pd.Series(y, index[:120]), 3).mean
+    assert list(ahead.index) == list(index[120:])
+    np.testing.assert_allclose(ahead, FULL.forecast(y, 3).mean)
+
+
+def test_other_ways_to_give_times():
+    y, days = series(7), pd.date_range("2021-03-01", periods=122, tz="Europe/Paris")
+    expected, naive = FULL.forecast(y, 2).mean, days.tz_localize(None)[:120]
+    zoned = pl.Series(naive.to_numpy()).dt.replace_time_zone("Europe/Paris")
+    ahead = FULL.forecast(pl.DataFrame({"t": zoned, "y": y}), 2).mean
+    assert ahead["t"].to_list() == list(days[120:])
+    np.testing.assert_allclose(ahead["y"], expected)
+    for given in (
+        pd.DataFrame({"t": naive, "y": y}),
+        pd.Series(y, naive.strftime("%Y-%m-%d")).dropna(),
+        pd.Series(y, naive - naive[0]).dropna(),
+    ):
+        np.testing.assert_allclose(np.ravel(FULL.forecast(given, 2).mean), expected)
+
+
+def test_inputs_are_matched_by_their_times():
+    days = pd.date_range("2021-01-01", periods=60)
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), days)
+    y, model = (x @ [1, 5]).drop(days[10:13]), StateSpace(Regression(), noise=1e-4)
+    np.testing.assert_allclose(model.smooth(y, inputs=x[::-1]).state.mean[0], [1, 5])
+    with pytest.raises(ValueError, match="no row for 2021-03-02"):
+        model.forecast(y, 3, inputs=x)
+
+
 def test_polars():
     y, days = series(8), np.datetime64("2020-01-01") + np.arange(122)
     frame = pl.DataFrame({"day": days[:120], "y": y}).fill_nan(None)
@@ -186,5 +218,7 @@ def test_bad_arguments(call, message):
 
 
 def test_too_few_readings():
-    with pytest.raises(ln.ImproperBeliefError, match="do not determine the state"):
-        FULL.smooth([1.0, 2.0])
+    with pytest.raises(ln.ImproperBeliefError, match="state of level and regression"):
+        StateSpace(Level() + Season(4) + Regression()).fit(series(0), inputs=np.ones(120))
+    with pytest.raises(ValueError, match="too few data"):
+        StateSpace(Trend()).fit([1.0, 2.0])

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from lenticulum.learning.search import Summit
 
 MOST_COORDINATES = 2_000
+_FEW = 6
 _RUNAWAY = 1e4  # a factor by which a parameter has moved
 
 
@@ -30,7 +31,7 @@ def learn(
     initial: Mapping[str, Any],
     *,
     fixed: Collection[str] = (),
-    method: str = "BFGS",
+    method: str | None = None,
     gain: float = 1e-7,
     **options: Any,
 ) -> Learned:
@@ -41,7 +42,8 @@ def learn(
             ``Probabilities``, ``Free`` or ``Fixed``. A bare value keeps to whichever of these sets
             the factors insist on.
         fixed: the names of parameters that keep their first value.
-        method: one of ``scipy.optimize.minimize`` that needs no Hessian.
+        method: one of ``scipy.optimize.minimize`` that needs no Hessian. By default BFGS, or for
+            many numbers L-BFGS-B, which finds their common scale sooner.
         gain: the search ends when the log evidence grows by less than this.
         options: for ``infer``.
 
@@ -54,9 +56,12 @@ def learn(
     if not gain > 0:
         raise ValueError(f"gain is {gain}; it must be positive")
     evidence = Evidence(build, _constraints(build, initial, fixed), options)
+    method = method or ("BFGS" if len(evidence.names) <= _FEW else "L-BFGS-B")
     first = evidence.begin()
     _refuse_rescaling(evidence, first)
     learned = Learned(evidence, climb(evidence, first, method, gain), options)
+    if not any_of(np.abs(learned._summit.point) > 1e-6) and all(learned._summit.idle):
+        raise ValueError("the evidence does not depend on the parameters: there are too few data")
     if not learned.converged:
         raise _failure(evidence, learned)
     return learned
@@ -181,7 +186,7 @@ def _failure(evidence: Evidence, learned: Learned) -> Exception:
         return ImproperBeliefError(
             f"the evidence has no maximum: it keeps growing with extreme {' and '.join(runaways)}. "
             "A parameter may only rescale a direction that has no prior, or the model may fit the "
-            "data exactly. Fix one of them, or add a prior."
+            "data exactly. Fix one of them, add a prior, or start elsewhere."
         )
     return ConvergenceError(
         f"no maximum was reached in {learned.evaluations} evaluations; the best so far is "

@@ -77,7 +77,7 @@ def learnable(parameters: Parameters, names: Sequence[str]) -> dict[str, Constra
         "draw_probability": Probabilities,
     }
     for name in names:
-        if name not in kinds:
+        if not isinstance(name, str) or name not in kinds:
             raise ValueError(f"{name!r} cannot be learned, only {', '.join(kinds)}")
         if not (name == "home_advantage" or getattr(parameters, name)):
             raise ValueError(f"{name} is 0; rate with a positive first guess to learn it")

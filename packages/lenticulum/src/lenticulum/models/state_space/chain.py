@@ -10,7 +10,7 @@ import numpy as np
 
 from lenticulum.factors.linear_gaussian import LinearGaussian
 from lenticulum.models.state_space.components import MOST_STATES, Block, Component
-from lenticulum_core import GaussianBelief, GaussianSite, Prior, Real
+from lenticulum_core import Belief, GaussianBelief, GaussianSite, Prior, Real
 from lenticulum_core.arrays import Array, all_of, diagonal, join
 from mycelium import FactorGraph
 
@@ -120,7 +120,7 @@ def _drive(block: Block) -> Array:
     return np.zeros(block.transition.shape[-1]) if block.drive is None else block.drive[..., 1:, :]
 
 
-def _start(blocks: list[Block], columns: list[slice]) -> GaussianBelief:
+def _start(blocks: list[Block], columns: list[slice]) -> Belief:
     """Flat in the components that have no start of their own."""
     size, sites = columns[-1].stop, []
     for block, own in zip(blocks, columns, strict=True):
@@ -128,5 +128,7 @@ def _start(blocks: list[Block], columns: list[slice]) -> GaussianBelief:
             site = block.start.on(Real(own.stop - own.start)).site()
             if not isinstance(site, GaussianSite):
                 raise TypeError(f"start must be a Gaussian or a point, not {block.start!r}")
+            if len(blocks) == 1:
+                return block.start
             sites.append(site.place(np.arange(size)[own], size))
     return GaussianBelief.from_site(reduce(GaussianSite.multiply, sites), Real(size))

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import datetime
 import operator
+import re
 import sys
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lenticulum.models.times import Times
-from lenticulum_core.arrays import Array, all_of, any_of
+from lenticulum_core.arrays import Array, Integers, all_of, any_of
 
 MOST_STEPS = 10**8
+_PLAIN = re.compile("Week|Day|Hour|Minute|Second|Milli|(Month|Quarter|Year)(Begin|End)")
 _MONTH = 365.25 / 12  # days
 
 
 class Step(NamedTuple):
-    """A length of time: in days or plain numbers, in calendar months, or in business days."""
+    """A length of time: in days or plain numbers, in "months", "business" days, or "rows"."""
 
     length: float
     unit: str = "plain"
@@ -48,6 +51,20 @@ class Clock(NamedTuple):
     times: Times | None = None
     step: Step | None = None
 
+    def rows_of(self, index: Any) -> Integers | None:
+        """Where each row is in another index; None if the two are not times of one kind."""
+        if self.times is None or not is_timed(index := _like_index(index, None)):
+            return None
+        theirs, ours = wall_times(index), self.times
+        counting = not theirs.dated and np.array_equal(theirs.values, np.arange(len(ours.values)))
+        if theirs.dated != ours.dated or counting or np.array_equal(theirs.values, ours.values):
+            return None
+        order = np.argsort(theirs.values, kind="stable")
+        rows = order[np.searchsorted(theirs.values[order], ours.values - 1e-11) % len(order)]
+        if any_of(absent := np.abs(theirs.values[rows] - ours.values) > 1e-11):
+            raise ValueError(f"inputs have no row for {self.index[absent.argmax()]}")
+        return rows
+
     @classmethod
     def of(cls, rows: int, index: Any, time: Any, step: Step | None) -> Clock:
         """Numbers given as ``time`` count in steps of 1. Dates and indexes set their own step."""
@@ -57,19 +74,28 @@ class Clock(NamedTuple):
         if np.shape(labels) != (rows,):
             raise ValueError(f"time has shape {np.shape(labels)}, but there are {rows} rows")
         labels = _like_index(labels, index)
-        if time is None and not _is_timed(labels):
+        if time is None and not is_timed(labels):
             return cls(labels)
-        times = _wall_times(labels)
-        gaps = np.diff(times.values)
+        times = wall_times(labels)
+        gaps, frequency = np.diff(times.values), _odd_frequency(labels)
+        if frequency is not None and (step is None or step.unit == "rows"):
+            return cls(labels, times, Step(1.0, "rows"))
+        step = None if step and step.unit == "rows" else step
+        if any_of(gaps == 0) and any_of((gaps == 0) & (labels[1:] != labels[:-1])):
+            raise ValueError("dates under a microsecond apart cannot be told apart; give numbers")
         if any_of(gaps < 0):
-            raise ValueError(f"the time of row {np.argmax(gaps < 0) + 1} goes backwards; sort them")
+            raise ValueError(
+                f"the time of row {np.argmax(gaps < 0) + 1} goes backwards. Sort the rows, or give plain values."
+            )
         if step is None:
-            step = Step(1.0) if time is not None and not times.dated else _usual_step(times)
+            step = (
+                Step(1.0) if time is not None and labels.dtype.kind in "iuf" else _usual_step(times)
+            )
         return cls(labels, times, step)
 
     def spans(self) -> Array | None:
         """The steps from each row to the next; None if they are all 1."""
-        if self.times is None or self.step is None:
+        if self.times is None or self.step is None or self.step.unit == "rows":
             return None
         counts = _counted(self.times.values, self.step.unit) / self.step.length
         spans, slack = np.diff(counts), 1e-9 + 1e-15 * np.abs(counts).max()
@@ -91,6 +117,8 @@ class Clock(NamedTuple):
             return Clock(_joined(self.index, labels))
         later = self._ahead(int(steps)) if isinstance(steps, Integral) else steps
         labels = _joined(self.index, later)
+        if self.step.unit == "rows" and not isinstance(steps, Integral):
+            raise ValueError("an index of this frequency is continued by a count of steps")
         return Clock.of(len(labels), None, labels, self.step)
 
     def _ahead(self, count: int) -> Any:
@@ -98,6 +126,13 @@ class Clock(NamedTuple):
         assert self.step is not None
         index, last = self.index, self.times.values[-1]
         offsets = np.arange(1, count + 1) * self.step.length
+        if self.step.unit == "rows":
+            frequency = _odd_frequency(index)
+            return sys.modules["pandas"].date_range(index[-1], periods=count + 1, freq=frequency)[
+                1:
+            ]
+        if index.dtype.kind == "m":
+            return np.round((last + offsets) * 864e8).astype("timedelta64[us]")
         if not self.times.dated:
             whole = np.asarray(index).dtype.kind in "iu" and self.step.length % 1 == 0
             return (last + offsets).astype(int) if whole else last + offsets
@@ -129,16 +164,22 @@ def _is_pandas(labels: Any) -> bool:
 def _like_index(labels: Any, index: Any) -> Any:
     """A pandas index if the labels or the readings are pandas'; otherwise an array."""
     if _is_pandas(labels) or _is_pandas(index):
-        return sys.modules["pandas"].Index(labels)
+        labels = sys.modules["pandas"].Index(labels)
+        with suppress(ValueError):  # dates that were read as text
+            if len(labels) and isinstance(labels[0], str) and "-" in labels[0]:
+                times = Times.of(labels)
+                return sys.modules["pandas"].Index(times.decode(times.values), name=labels.name)
+        return labels
     times = Times.of(labels)
     plain = np.asarray(labels)
     return times.decode(times.values) if times.dated and plain.dtype.kind != "M" else plain
 
 
-def _is_timed(index: Any) -> bool:
-    """An index of names, or of numbers out of order, only labels the rows."""
+def is_timed(index: Any) -> bool:
+    """An index of names, or of shuffled numbers, only labels the rows."""
     if index.dtype.kind in "iuf":
-        return all_of(np.diff(np.asarray(index)) > 0)
+        gaps = np.diff(np.asarray(index, dtype=float))
+        return (all_of(gaps >= 0) and (any_of(gaps) or not len(gaps))) or all_of(gaps < 0)
     dates = len(index) and isinstance(index[0], datetime.date)
     return bool(index.dtype.kind in "Mm" or hasattr(index, "to_timestamp") or dates)
 
@@ -148,7 +189,18 @@ def _by_wall_clock(index: Any) -> bool:
     return getattr(index, "tz", None) is not None and len(set(index.time)) == 1
 
 
-def _wall_times(labels: Any) -> Times:
+def _odd_frequency(labels: Any) -> Any:
+    """That of a pandas index whose steps follow a calendar of their own, such as "BMS"."""
+    if not _is_pandas(labels) or labels.dtype.kind != "M":
+        return None
+    name = labels.freq or labels.inferred_freq
+    offset = name and sys.modules["pandas"].tseries.frequencies.to_offset(name)
+    plain = offset is None or _PLAIN.fullmatch(type(offset).__name__) or offset.freqstr == "B"
+    return None if plain else offset
+
+
+def wall_times(labels: Any) -> Times:
+    """Labels of rows as numbers."""
     if hasattr(labels, "to_timestamp"):
         labels = labels.to_timestamp()
     if getattr(labels, "tz", None) is not None:

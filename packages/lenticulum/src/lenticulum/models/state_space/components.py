@@ -236,6 +236,8 @@ class Matrices(Component):
     ) -> None:
         if not (start is None or isinstance(start, Belief)):
             raise TypeError("start must be a belief, such as Gaussian(mean, cov)")
+        if transition is None or loading is None:
+            raise TypeError("to learn transition or loading, give a first guess as Free(matrix)")
         given = {"transition": transition, "cov": cov, "loading": loading}
         given |= {} if control is None else {"control": control}
         self.name, self.start, self.takes_inputs = name, start, control is not None

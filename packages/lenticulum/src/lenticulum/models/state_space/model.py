@@ -16,10 +16,10 @@ from lenticulum.models.state_space.chain import Chain, Readings, build
 from lenticulum.models.state_space.clock import Step
 from lenticulum.models.state_space.components import Component
 from lenticulum.models.state_space.estimates import Estimates, Forecast, Paths
-from lenticulum.models.state_space.series import Series, numbers
+from lenticulum.models.state_space.series import Series
 from lenticulum.streaming.filtering import filtered
-from lenticulum_core import ImproperBeliefError
-from lenticulum_core.arrays import Array, Seed, all_of, any_of, diagonal, matvec, subscript
+from lenticulum_core import Belief, ImproperBeliefError, marginalize
+from lenticulum_core.arrays import Array, Seed, all_of, diagonal, matvec
 from lenticulum_core.sites.noise import checked_covariance, checked_variances
 
 
@@ -80,7 +80,12 @@ class StateSpace:
             model = self._with(params)
             return build(model.components, model.noise, readings).graph
 
-        learned = learn(graph, initial, **options)
+        try:
+            learned = learn(graph, initial, **options)
+        except ImproperBeliefError:  # which names variables that the caller has never seen
+            first = {name: constraint.initial for name, constraint in initial.items()}
+            self._with(first)._smoothed(series, inputs, slice(None))
+            raise
         model = self._with(learned.params)
         model.learned, model.step = learned, self.step or series.clock.step
         return model
@@ -163,17 +168,8 @@ class StateSpace:
                 if takers
                 else "no component uses inputs: add Regression()"
             )
-        if inputs is not None:
-            inputs = numbers(inputs, "inputs")
-            inputs = inputs[:, None] if inputs.ndim == 1 else inputs
-            if inputs.ndim < 2 or inputs.shape[-2] != series.values.shape[-2]:
-                raise ValueError(
-                    f"inputs have shape {inputs.shape}, but {series.values.shape[-2]} rows are "
-                    "needed: one for each reading, and for each step of a forecast"
-                )
-            if any_of(bad := ~np.isfinite(inputs)):
-                raise ValueError(f"inputs{subscript(bad)} is {inputs[bad][0]}; it must be finite")
-        return Readings(series.values, series.clock.spans(), inputs)
+        aligned = None if inputs is None else series.aligned(inputs)
+        return Readings(series.values, series.clock.spans(), aligned)
 
     def _chain(self, series: Series, inputs: Any) -> Chain:
         if unknown := list(self._open()):
@@ -185,10 +181,7 @@ class StateSpace:
         posterior = infer(chain.graph)
         state = posterior[chain.graph["state"][..., rows]]
         if not all_of(state.proper()):
-            raise ImproperBeliefError(
-                "the readings do not determine the state. There may be too few of them, or two "
-                "components may describe the same thing, as do a level and a constant input."
-            )
+            raise _undetermined(chain, state)
         return Estimates(state, posterior, chain, self._noise_variances(), series, rows)
 
     def _noise_variances(self) -> Array:
@@ -196,6 +189,22 @@ class StateSpace:
         if noise.ndim == 1 and self._height() == 1:
             return noise[:, None]
         return diagonal(noise) if noise.ndim > 1 else noise
+
+
+def _undetermined(chain: Chain, state: Belief) -> ImproperBeliefError:
+    where = np.unravel_index(np.argmin(state.proper()), state.batch_shape)
+    vague, size = state[where], state.space.dimension
+    names = [
+        name
+        for name, own in chain.columns.items()
+        if not marginalize(vague, np.arange(size)[own]).proper()
+    ]
+    series = f" in series {', '.join(map(str, where[:-1]))}" if where[:-1] else ""
+    return ImproperBeliefError(
+        f"the readings do not determine the state of {' and '.join(names)}{series}. There may be "
+        "too few of them, or components may overlap, as do a level and a constant input, or two "
+        "seasons whose periods have a common divisor."
+    )
 
 
 def _named_apart(components: list[Component]) -> list[Component]:
