@@ -190,6 +190,17 @@ def test_likelihoods_match_those_on_a_dense_prior(case, likelihood):
     assert not fit.exact
 
 
+def test_outliers_settle_in_any_order_of_time():
+    rng, process = np.random.default_rng(0), GaussianProcess(Matern(2.5, 2.0))
+    times = np.sort(rng.uniform(0, 30, 200))
+    y = np.sin(times) + 0.3 * rng.normal(size=200)
+    forward, backward = (
+        process.condition(times[::step], likelihood=ln.StudentT(y[::step], dof=4, scale=0.3)).at()
+        for step in (1, -1)
+    )
+    np.testing.assert_allclose(forward.mean, backward.mean[::-1], atol=1e-6)
+
+
 def test_two_processes_in_a_graph_of_ones_own():
     kernel, times = CASES["once smooth"][0], TIMES["crowded"]
     g = ln.FactorGraph()
@@ -253,6 +264,28 @@ def test_exact_readings_at_one_time_must_agree():
     assert process.condition([1, 2, 1], [3, 0, 3], var=0).at(1).mean == pytest.approx(3)
     with pytest.raises(ln.ContradictionError):
         process.condition([1, 2, 1], [3, 0, 4], var=0)
+
+
+@pytest.mark.parametrize(
+    ("case", "gap", "refused"),
+    [
+        ("rough", 1e-12, False),
+        ("once smooth", 1e-6, False),
+        ("once smooth", 1e-12, True),
+        ("twice smooth", 1e-3, False),
+        ("twice smooth", 1e-6, True),
+        ("two chains", 1e-12, True),
+    ],
+)
+def test_crowded_exact_readings_are_right_or_refused(case, gap, refused):
+    (kernel, formula), times = CASES[case], np.array([0, 1, 1 + gap, 1 + 2 * gap, 2])
+    if refused:
+        with pytest.raises(ValueError, match="small var"):
+            GaussianProcess(kernel).condition(times, np.sin(times), var=0)
+    var = 1e-10 * refused
+    means, cov, _ = dense(formula, times, np.sin(times), var, NEW)
+    fit = GaussianProcess(kernel).condition(times, np.sin(times), var=var)
+    assert_matches(fit.at(NEW), means, np.diag(cov))
 
 
 def test_importing_loads_no_compiler():

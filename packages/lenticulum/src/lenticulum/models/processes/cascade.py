@@ -28,20 +28,27 @@ class Cascade(NamedTuple):
     origin: float = -math.inf
 
     @property
+    def leaks(self) -> bool:
+        """Whether the process forgets its past."""
+        return self.origin == -math.inf
+
+    @property
     def dynamics(self) -> tuple[tuple[float, ...], bool, float]:
         """The leading arguments of the compiled steps."""
         factorials = tuple(float(math.factorial(k)) for k in range(self.size))
-        return factorials, self.origin == -math.inf, self.rate
+        return factorials, self.leaks, self.rate
 
 
 class Chain:
     """The states of some cascades at ``knots``, which must increase strictly."""
 
     def __init__(self, cascades: Sequence[Cascade], knots: Array) -> None:
-        self.cascades, self.knots = cascades, knots
-        *self._firsts, self.width = np.cumsum([0, *(c.size for c in cascades)]).tolist()
+        # An exact reading is solved for the first coordinate. Were that of a smooth cascade, its
+        # derivatives would be found by dividing rounding errors by short steps.
+        self.cascades, self.knots = sorted(cascades, key=_smoothness), knots
+        *self._firsts, self.width = np.cumsum([0, *(c.size for c in self.cascades)]).tolist()
         self.readout = np.zeros(self.width)  # the process is readout · state
-        self.readout[self._firsts] = [cascade.amplitude for cascade in cascades]
+        self.readout[self._firsts] = [cascade.amplitude for cascade in self.cascades]
 
     def add_to(self, graph: FactorGraph, name: str) -> Variable:
         """Declare the states, and give them their prior."""
@@ -71,8 +78,8 @@ class Chain:
         weights, variances = np.empty((len(times), 2, self.width)), np.zeros(len(times))
         for first, cascade in zip(self._firsts, self.cascades, strict=True):
             own, spread = np.empty((len(times), 2, cascade.size)), np.empty(len(times))
-            where = cascade.origin, self.knots, times, following
-            fill_bridges(*cascade.dynamics, *where, own, spread)
+            arrays = self.knots, times, following, own, spread
+            fill_bridges(*cascade.dynamics, cascade.origin, *arrays)
             np.multiply(own, cascade.amplitude, out=weights[..., first : first + cascade.size])
             variances += cascade.amplitude**2 * spread
         pairs = np.clip(following - 1, 0, self.pair_count - 1)
@@ -95,3 +102,10 @@ class Chain:
         if not all_of(np.isfinite(variances)):
             raise ValueError("the times are so far apart that a variance overflows; rescale them")
         return rows, variances
+
+
+def _smoothness(cascade: Cascade) -> tuple[int, float]:
+    """Over a short step h, the noise has a deviation near amplitude · (rate·h)^(size − ½)."""
+    return cascade.size, -math.log(cascade.amplitude) - (cascade.size - 0.5) * math.log(
+        cascade.rate
+    )

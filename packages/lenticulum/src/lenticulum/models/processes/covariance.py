@@ -39,7 +39,7 @@ class Kernel(ABC):
     ) -> ProcessVariable:
         """Declare the values of the process at ``times``, in their order, as ``Real()`` variables.
 
-        The graph also gains ``name.state`` and, for a periodic kernel, ``name.weights``.
+        The graph also gains the variables behind them, such as ``name.state``.
         """
         layout = Layout(self, times, number(mean, "mean"))
         return ProcessVariable.declare(layout, graph, name)

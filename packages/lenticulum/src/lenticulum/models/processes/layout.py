@@ -49,6 +49,11 @@ class Layout:
             state = self.chain.add_to(graph, f"{name}.state")
             inputs.append(state[self.knot_of])
             maps.append(self.chain.readout[None, :])
+            if not isinstance(self.knot_of, slice) and not np.any(var):
+                # Exact links are eliminated from the latest leaf to the earliest. With this one
+                # first, the chain goes backwards in time, as negative precisions need it to.
+                first = graph.variable(f"{name}.first")
+                graph.add(LinearGaussian(maps[0], var=0), state[0], first)
         if count := features.shape[1]:
             weights = graph.variable(f"{name}.weights", Real(count))
             graph.add(Prior(Gaussian(np.zeros(count), 1.0)), weights)
@@ -79,6 +84,6 @@ def _check_names(graph: FactorGraph, name: str, reading: str) -> None:
         raise TypeError(f"a process is added to a FactorGraph, not to {type(graph).__name__}")
     if not isinstance(name, str):
         raise TypeError(f"a process's name must be a string, not {type(name).__name__}")
-    for taken in (reading, f"{name}.state", f"{name}.weights"):
+    for taken in (reading, f"{name}.state", f"{name}.first", f"{name}.weights"):
         if taken in graph:
             raise ValueError(f"the graph already has a variable named {taken!r}")

@@ -57,7 +57,7 @@ def _spectrum(length: float, tol: float) -> Array:
     if length * _MOST_HARMONICS >= 1:
         shares: Array = ive(np.arange(40 + int(40 / length)), length**-2)
         shares[1:] *= 2
-        count = max(np.count_nonzero(np.cumsum(shares[::-1]) > tol), 1)
+        count = max(int(np.count_nonzero(np.cumsum(shares[::-1]) > tol)), 1)
         if count <= _MOST_HARMONICS + 1:
             return shares[:count]
     raise ValueError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum.inference import infer
@@ -12,9 +13,11 @@ from lenticulum.models.processes.covariance import Kernel, number
 from lenticulum.models.processes.layout import Layout
 from lenticulum.models.processes.variable import ProcessVariable
 from lenticulum_core import Factor, Real
-from lenticulum_core.arrays import Array, real_array
+from lenticulum_core.arrays import Array, Mask, all_of, any_of, real_array
 from lenticulum_core.sites.noise import checked_variances
 from mycelium import FactorGraph, Variable
+
+_MOST_MAGNIFIED = 1e10  # times that a reading's rounding may grow: six digits are left
 
 
 class GaussianProcess:
@@ -53,8 +56,10 @@ class GaussianProcess:
             raise TypeError("var is the noise of the readings y, which are missing")
         count, noise = layout.times.values.size, checked_variances(var, "var")
         data = _one_for_each(real_array(y, "y"), count, "y")
-        noise = _one_for_each(noise, count, "var")[:, None] if noise.ndim else noise
-        hidden, readings = layout.add_to(graph, "f", "y", noise)
+        noise = _one_for_each(noise, count, "var") if noise.ndim else noise
+        if layout.chain.width and not all_of(noise):
+            _refuse_crowding(layout, (noise == 0) & ~np.isnan(data))
+        hidden, readings = layout.add_to(graph, "f", "y", noise[..., None])
         graph.observe(readings, data)
         return FunctionBelief(layout, hidden, graph, infer(graph, **options))
 
@@ -66,6 +71,31 @@ def _one_for_each(values: Array, count: int, name: str) -> Array:
     if values.shape != (count,):
         raise ValueError(f"{name} has shape {values.shape}, but there are {count:,} times")
     return values
+
+
+def _refuse_crowding(layout: Layout, exact: Mask) -> None:
+    """Exact readings fix each derivative by a divided difference, which magnifies their rounding.
+
+    The error then grows until the next exact reading, or until the process forgets it.
+    """
+    times, roughest = np.unique(layout.times.values[exact]), layout.chain.cascades[0]
+    gaps = np.diff(times, prepend=-np.inf, append=np.inf)
+    memory = (
+        1 / roughest.rate
+        if roughest.leaks
+        else times.max(initial=roughest.origin) - roughest.origin
+    )
+    for order in range(1, min(roughest.size, len(times))):
+        reach = np.minimum(memory, np.maximum(gaps[: -order - 1], gaps[order + 1 :]))
+        nearest = np.minimum(gaps[1:-order], gaps[order:-1])
+        spans = times[order:] - times[:-order]
+        crowded = (nearest / reach) * (spans / reach) ** (order - 1) < 1 / _MOST_MAGNIFIED
+        if any_of(crowded):
+            raise ValueError(
+                f"the exact readings near {layout.times.decode(times[crowded.argmax()])} are so "
+                f"close in time that rounding would decide the slope or bend of {layout.kernel!r}. "
+                "Give them a small var, or keep one of them."
+            )
 
 
 def _add_likelihood(graph: FactorGraph, likelihood: Factor, values: Variable, y: Any) -> None:
