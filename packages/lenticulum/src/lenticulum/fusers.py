@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 
 from lenticulum_core import Discrete, Real, Site, Space
+from lenticulum_core.arrays import Integers
 from mycelium import Fused
 from mycelium.model import Group, Model, groups_of
 from mycelium.passing import Engine
@@ -15,9 +16,13 @@ from mycelium.wiring import Wiring
 
 @dataclass(eq=False)
 class GaussianFuser:
-    """Square-root elimination for Real spaces. The mean that it finds is also the mode."""
+    """Sparse elimination for Real spaces. The mean that it finds is also the mode.
+
+    Unless ``last_order`` is None, a model with the same links as the last one reuses its order.
+    """
 
     max_memory: float | None = None
+    last_order: dict[Hashable, Integers] | None = field(default_factory=dict, repr=False)
     may_approximate = False  # loopy variances can be far off
 
     def handles(self, space: Space) -> bool:
@@ -38,7 +43,7 @@ class GaussianFuser:
     def fuse(self, model: Model, groups: Sequence[Group], sites: Sequence[Site]) -> Fused:
         from lenticulum.gaussian.fused import FusedGaussians
 
-        return FusedGaussians(model, groups, sites, self.max_memory)
+        return FusedGaussians(model, groups, sites, self.max_memory, last_order=self.last_order)
 
 
 @dataclass(frozen=True)

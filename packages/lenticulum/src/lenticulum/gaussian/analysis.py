@@ -19,7 +19,7 @@ from lenticulum.gaussian.problem import Problem
 from lenticulum_core import TooLargeError
 
 _WORTH_A_THREAD = 25_000  # stored numbers
-_CORES = os.cpu_count() or 1
+CORES = os.cpu_count() or 1
 
 
 class Analysis:
@@ -41,7 +41,7 @@ class Analysis:
             raise self._too_large(f"about {needed / 2**30:.3g} GiB")
         # One thread takes the fronts before ``cut``, another those from there to ``meeting``.
         self.cut = self.meeting = 0
-        if cut and self.stored >= _WORTH_A_THREAD and _CORES > 1:
+        if cut and self.stored >= _WORTH_A_THREAD and CORES > 1:
             self.cut, self.meeting = cut, int(fronts["parent"][cut - 1])
 
     def _find_tree(self, order: Order) -> Tree:

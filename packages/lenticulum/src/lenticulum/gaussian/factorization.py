@@ -4,39 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from lenticulum.compiled.lanes import LANES
 from lenticulum.gaussian.analysis import Analysis
+from lenticulum.gaussian.conditionals import LINE, NOTHING, Conditionals, Moments, aligned_zeros
 from lenticulum.gaussian.kernels import rotations as tally
 from lenticulum.gaussian.kernels.backward import Results, find_moments
 from lenticulum.gaussian.kernels.forward import Bench, Numbers, eliminate
-from lenticulum.gaussian.kernels.substitution import substitute
 from lenticulum_core import GaussianSite
-from lenticulum_core.arrays import EPSILON, LOG_TWO_PI, Array, Integers, Mask, all_of
+from lenticulum_core.arrays import EPSILON, LOG_TWO_PI, Array, all_of
 from lenticulum_core.threads import together
 
-_NOTHING = np.zeros(0)
 _MEAN_ACCURACY = 1e-9
 _ITERATED_DRIFT = 2e9  # a variance good to 4e-7 suffices where sites settle to 1e-6
-_LINE = 8  # numbers in a cache line
 
 
-class Moments(NamedTuple):
-    """Pools of results for the unknowns, with free directions held still."""
-
-    means: Array
-    covs: Array
-    joints: Array
-    doubts: Integers  # for each coordinate, the reasons to doubt it
-    any_doubt: int
-    drifts: Array = _NOTHING  # where a variance is doubted, its error is about epsilon · drift²
-    fixed: Mask | None = None  # coordinates whose variance is 0, whatever ``covs`` says
-
-
-class Factorization:
+class Factorization(Conditionals):
     """The product of the sites as a scale times a chain of conditionals, one for each coordinate.
 
     The unknowns are measured from ``origin``, or from zero without one.
@@ -45,10 +30,9 @@ class Factorization:
     def __init__(
         self, analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | None = None
     ) -> None:
+        super().__init__(analysis)
         self.analysis, self.sites, self.origin = analysis, sites, origin
-        self.problem, self.unknowns = analysis.problem, analysis.problem.unknowns
         self._terms, pool, log_scale = self.problem.pack(sites, origin)
-        self._stored = np.empty(analysis.stored)
         curved = any(site.quadratic for site in sites)
         curvature = np.zeros(analysis.workspace) if curved else None
         numbers = Numbers(
@@ -100,40 +84,17 @@ class Factorization:
                 lambda: run(analysis.cut, analysis.meeting, others[0]),
             )
             any_doubt |= first | second
-        joints = _NOTHING if joints is None else joints
+        joints = NOTHING if joints is None else joints
         return Moments(
             results.means, results.covs, joints, results.doubts, any_doubt, results.drifts
         )
 
-    def root_rows(self, node: int) -> GaussianSite | None:
-        """A node's marginal, measured from the origin, if nothing is eliminated after it."""
-        tree, size = self.analysis.tree, int(self.unknowns.sizes[node])
-        roots = tree.fronts[tree.fronts["parent"] == len(tree.fronts) - 1]
-        for front in roots[tree.members[roots["members_at"] + roots["member_count"] - 1] == node]:
-            width = int(front["width"])
-            stride = -(-width // LANES) * LANES + 2
-            rows = self._stored[front["stored_at"] :][: width * stride].reshape(width, stride)[
-                -size:
-            ]
-            unit = np.triu(rows[:, width - size : width], 1) + np.eye(size)
-            return GaussianSite(unit, rows[:, -2].copy(), rows[:, -1].copy())
-        return None
-
-    def substitute(self, values: Array, rounding: float = 0.0) -> Array:
-        """Turn a disturbance of each conditional, (coordinates, n), into its effect, in place."""
-        self._substitute(values, rounding)
-        return values
-
-    def conditional_variances(self) -> Array:
-        """Each coordinate's, given the later ones: 0 if it is bound, infinite if it is free."""
-        return self._substitute(np.zeros((self.unknowns.coordinate_count, 0)), 0.0)
-
-    def _substitute(self, values: Array, rounding: float) -> Array:
-        variances = np.zeros(len(values))
-        scratch = np.empty(self.analysis.widest, dtype=np.int64), np.empty(values.shape[1])
-        problem = self._terms, self.analysis.tree, self.unknowns.span_records, self._stored
-        substitute(*problem, values, rounding, variances, *scratch)
-        return variances
+    def step(self) -> tuple[Array, float]:
+        """The unchecked mean x of every coordinate, from an origin of zero, and xᵀΛx."""
+        targets, variances = self._sides()
+        length = float((targets**2 / np.where(variances > 0, variances, np.inf)).sum())
+        means = self.substitute(targets[:, None].copy())[:, 0]
+        return np.where(self.unknowns.unknown, means, self.unknowns.data), length
 
     def _eliminate(self, numbers: Numbers, curvature: Array | None) -> list[Array]:
         analysis, fronts = self.analysis, self.analysis.tree.fronts
@@ -141,7 +102,7 @@ class Factorization:
         rows = sum(g.size * site.rows.shape[-2] for g, site in pairs if not all_of(site.variances))
         benches = self._benches = self._make_benches(rows)
 
-        def run(start: int, stop: int, bench: Bench, other: Array = _NOTHING) -> None:
+        def run(start: int, stop: int, bench: Bench, other: Array = NOTHING) -> None:
             arguments = (self._terms, analysis.tree, numbers, self._stored, start, stop, bench)
             eliminate(*arguments, curvature, other)
 
@@ -159,13 +120,12 @@ class Factorization:
     def _make_benches(self, leftovers: int) -> list[Bench]:
         """One for each thread. Each part starts on a cache line, and has some of them to itself."""
         analysis, count = self.analysis, 2 if self.analysis.cut else 1
-        spare_at = analysis.workspace + -analysis.workspace % _LINE
+        spare_at = analysis.workspace + -analysis.workspace % LINE
         tally_at = spare_at + analysis.scratch
-        length = (tally_at + tally.LEFTOVERS + leftovers) // _LINE * _LINE + 3 * _LINE
-        memory: Array = np.zeros(count * length + _LINE)
-        memory = memory[-memory.ctypes.data // 8 % _LINE :][: count * length].reshape(count, length)
+        length = (tally_at + tally.LEFTOVERS + leftovers) // LINE * LINE + 3 * LINE
+        memory = aligned_zeros(count * length).reshape(count, length)
         memory[:, tally_at + tally.PRODUCT] = 1.0
-        width = analysis.widest + 2 * max(self.problem.widths, default=0) + 4 * _LINE
+        width = analysis.widest + 2 * max(self.problem.widths, default=0) + 4 * LINE
         return [
             Bench(own[:spare_at], own[spare_at:tally_at], np.empty(width, np.int64), own[tally_at:])
             for own in memory

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-import numpy as np
-
 from lenticulum.gaussian.budget import default_memory
 from lenticulum.gaussian.factorization import Factorization
+from lenticulum.gaussian.ordering import LastOrder
 from lenticulum.gaussian.pooling import Pool
 from lenticulum.gaussian.problem import Problem
-from lenticulum.gaussian.safeguards import analyse, solve
+from lenticulum.gaussian.routing import Router
+from lenticulum.gaussian.safeguards import analyse
 from lenticulum.gaussian.solution import GaussianSolution
 from lenticulum.gaussian.unknowns import Unknowns
 from lenticulum_core import GaussianSite, Reads, Real, Site, Space
-from lenticulum_core.arrays import Array, matvec
+from lenticulum_core.arrays import Array
 from mycelium.model import Group, Model
 
 
@@ -31,6 +31,7 @@ class FusedGaussians:
         *,
         drop_gaps: bool = True,
         all_joints: bool = False,
+        last_order: LastOrder | None = None,
     ) -> None:
         """``all_joints`` gives each group its joint belief, not only those that read one."""
         self._model, self._groups = model, list(groups)
@@ -51,8 +52,9 @@ class FusedGaussians:
             [*groups, *(group for group, _ in unknowns.clamps)],
             [i for i, live in enumerate(asking) if (live or all_joints) and len(groups[i].ids) > 1],
         )
-        self._analysis = analyse(problem, [*checked, *self._clamps], self._max_memory)
-        self._adapts = any(asking)
+        self._analysis = analyse(problem, [*checked, *self._clamps], self._max_memory, last_order)
+        self._router = Router(self._analysis)
+        self._adapts, self._iterates = any(asking), problem.iterated
         self._origin: Array | None = None
 
     def solve(self, sites: Sequence[Site], iterated: bool = False) -> GaussianSolution:
@@ -67,7 +69,8 @@ class FusedGaussians:
         )
         near = unknowns.of(Real(), origin) if self._pool and origin is not None else None
         packed = [*self._pool.sites(checked, near), *self._clamps]
-        outcome = solve(self._analysis, packed, origin, iterated or self._adapts)
+        self._analysis.problem.iterated = iterated or self._iterates
+        outcome = self._router.solve(packed, origin)
         resolve = partial(_resolve, self._model, self._groups, list(sites), self._max_memory)
         solution = GaussianSolution(outcome, resolve, self._pool, checked)
         if self._adapts:
@@ -81,16 +84,9 @@ class FusedGaussians:
 
         Free directions stay at 0. Without ``refactor``, Λ may be that of an earlier step.
         """
-        problem, unknowns = self._analysis.problem, self._analysis.problem.unknowns
+        unknowns = self._analysis.problem.unknowns
         packed = [*self._pool.sites(self._checked(sites), None), *self._clamps]
-        offsets = np.where(
-            unknowns.unknown, Factorization(self._analysis, packed).moments().means, 0
-        )
-        length = 0.0
-        for group, site in problem.without_gaps(packed):
-            moves = matvec(site.rows, unknowns.gather(group, offsets))
-            length += float((moves**2 / np.where(site.variances > 0, site.variances, np.inf)).sum())
-        point = np.where(unknowns.unknown, offsets, unknowns.data)
+        point, length = self._router.step(packed, refactor)
         return {space: unknowns.of(space, point) for space in unknowns.spans}, length
 
     def unchecked_log_partition(self, sites: Sequence[Site]) -> float | None:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from lenticulum.gaussian.budget import front_bytes, too_large, widest_front
+from lenticulum.gaussian.kernels.cliques import CLIQUE, VERTEX, Graph, find_cliques
+from lenticulum.gaussian.kernels.degrees import order_greedily
 from lenticulum.gaussian.kernels.peeling import peel
 from lenticulum.gaussian.problem import Problem
 from lenticulum_core import Space
 from lenticulum_core.arrays import Integers, Mask, all_of
 from mycelium.variables import Ids, as_array, as_index
 
-_QUICK_SEARCH = 10_000  # nodes
 _HEAD_START = 500  # coordinates that the first thread gets through while the second wakes up
+
+LastOrder: TypeAlias = dict[Hashable, Integers]  # the result of the latest search, by its links
 
 
 class Order(NamedTuple):
@@ -23,12 +26,18 @@ class Order(NamedTuple):
 
     nodes: Integers
     nested: bool
+    searched: bool = False  # whether there were loops
 
 
 def find_order(
-    problem: Problem, max_memory: float, *, outputs_first: bool, last: Sequence[int] = ()
+    problem: Problem,
+    max_memory: float,
+    *,
+    outputs_first: bool,
+    last: Sequence[int] = (),
+    last_order: LastOrder | None = None,
 ) -> Order:
-    """Chains as they come; otherwise leaves, then minimum degree, then the nodes in ``last``.
+    """Chains as they come; otherwise leaves, then least fill, then the nodes in ``last``.
 
     Chains and trees are taken from all their ends at once, which suits two threads. With
     ``outputs_first`` they go from effects to causes instead. That is the stable way through
@@ -42,8 +51,21 @@ def find_order(
     leaves = np.empty(len(sizes), dtype=np.int32)
     scratch = np.zeros(3 * len(sizes) + len(problem.terms.batch_of), dtype=np.int32)
     leaves = leaves[: peel(problem.terms, waiting, scratch, leaves, outputs_first)]
-    core = _by_minimum_degree(problem, waiting, max_memory) if waiting.any() else leaves[:0]
-    return Order(np.concatenate([leaves, core, np.array(last, dtype=int)], dtype=np.int32), False)
+    core = _search(problem, waiting, max_memory, last_order) if waiting.any() else leaves[:0]
+    nodes = np.concatenate([leaves, core, np.array(last, dtype=int)], dtype=np.int32)
+    return Order(nodes, nested=False, searched=len(core) > 0)
+
+
+def _search(
+    problem: Problem, chosen: Mask, max_memory: float, last_order: LastOrder | None
+) -> Integers:
+    if last_order is None:
+        return _by_least_fill(problem, chosen, max_memory)
+    links = _links(problem, chosen)
+    if (order := last_order.get(links)) is None:
+        last_order.clear()
+        order = last_order[links] = _by_least_fill(problem, chosen, max_memory)
+    return order
 
 
 def _along_chains(problem: Problem, outputs_first: bool) -> Integers | None:
@@ -91,73 +113,37 @@ def _constant_step(first: Ids, second: Ids) -> int:
     return step if (as_array(second) - as_array(first) == step).all() else 0
 
 
-def _by_minimum_degree(problem: Problem, chosen: Mask, max_memory: float) -> Integers:
-    """SuperLU's multiple minimum degree, from an incomplete factorisation that keeps nothing."""
-    from scipy import sparse
-    from scipy.sparse.linalg import spilu
-
-    nodes = np.flatnonzero(chosen)
-    number = np.cumsum(chosen) - 1
-    terms, members, count = [], [], 0
-    for group, live in zip(problem.groups, problem.live_channels, strict=True):
-        for channel in live if len(live) > 1 else ():
-            own = problem.unknowns.nodes(group.spaces[channel], group.ids[channel])
-            terms.append(count + np.flatnonzero(chosen[own]))
-            members.append(number[own[chosen[own]]])
-        count += group.size
-    rows, columns = np.concatenate(terms), np.concatenate(members)
-    incidence = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(count, len(nodes)))
-    adjacency = (incidence.T @ incidence).tocsc()
-    # Hubs go last without a search, whose time is quadratic in their degree.
-    hub = np.diff(adjacency.indptr) > max(16, 4 * np.sqrt(len(nodes)))
-    if hub.all():
-        return nodes
-    adjacency = adjacency[~hub][:, ~hub]
-    _refuse_tangles(adjacency, problem.unknowns.sizes[nodes[~hub]], max_memory)
-    dominant = (adjacency + sparse.diags_array(1e3 * adjacency.sum(axis=0) + 1)).tocsc()
-    dominant.indices, dominant.indptr = (
-        a.astype(np.intc) for a in (dominant.indices, dominant.indptr)
+def _by_least_fill(problem: Problem, chosen: Mask, max_memory: float) -> Integers:
+    """A greedy order. Hubs go last without a search, whose time is quadratic in their degree."""
+    terms, count = problem.terms, int(np.count_nonzero(chosen))
+    pairs = zip(problem.groups, problem.live_channels, strict=True)
+    ends = sum(group.size * len(live) for group, live in pairs if len(live) > 1)
+    sizes = terms.sizes[chosen]
+    graph = Graph(
+        np.zeros(len(chosen), dtype=VERTEX),
+        np.zeros(len(terms.batch_of) - terms.first_link + count, dtype=CLIQUE),
+        np.empty(ends, dtype=np.int32),
+        np.empty(2 * (ends + len(chosen)), dtype=np.int32),
+        np.full(int(sizes.sum()) + 1, -1, dtype=np.int32),
+        np.full(1 << count.bit_length(), -1, dtype=np.int32),
+        int(sizes.min()),
     )
-    factors = spilu(
-        dominant,
-        drop_tol=1.0,
-        fill_factor=1,
-        permc_spec="MMD_AT_PLUS_A",
-        diag_pivot_thresh=0.0,
-        relax=1,
-        panel_size=1,
-        options={"SymmetricMode": True},
-    )
-    return np.concatenate([nodes[~hub][np.argsort(factors.perm_c)], nodes[hub]])
-
-
-def _refuse_tangles(adjacency: Any, sizes: Integers, max_memory: float) -> None:
-    """The search for an order takes many minutes on a large random-like graph, only to fail.
-
-    Such a graph has a breadth-first level too wide for memory. So can a harmless tree of small
-    loops, but that falls apart when the nodes with up to 20 neighbours are eliminated.
-    """
-    from scipy.sparse import csgraph, triu
-
-    widest = widest_front(max_memory)
-    if len(sizes) < _QUICK_SEARCH or sizes.sum() <= widest:
-        return
-    centre = int(np.diff(adjacency.indptr).argmax())
-    depths = csgraph.shortest_path(adjacency, unweighted=True, indices=centre)
-    reached = np.isfinite(depths)
-    if np.bincount(depths[reached].astype(int), sizes[reached]).max() <= widest:
-        return
-    from lenticulum.tables.kernels.net import Net
-    from lenticulum.tables.kernels.ordering import WEIGHT, greedy_order
-
-    pairs = np.column_stack(triu(adjacency, 1).nonzero()).astype(np.int64)
-    counts, none = np.full(len(sizes), 4), np.zeros(0, dtype=np.int64)
-    net = Net(counts, none, pairs.ravel(), 2 * np.arange(len(pairs) + 1), none, none, none)
-    order = greedy_order(
-        net, np.ones(len(pairs), bool), counts, WEIGHT, np.ones(len(sizes)), np.inf
-    )[0]
-    if (tangled := int(sizes.sum() - sizes[order].sum())) > 2 * widest:
-        need = f"an estimated {front_bytes(tangled // 2) / 2**30:.3g} GiB"
+    hubs, order = chosen.copy(), np.empty(count, dtype=np.int32)
+    cliques = find_cliques(terms, hubs, graph, max(16, int(4 * count**0.5)))
+    if tangled := order_greedily(graph, cliques, order, widest_front(max_memory)):
+        need = f"over {front_bytes(widest_front(max_memory)) / 2**30:.3g} GiB"
         raise too_large(
             f"{need}, for {tangled:,} coordinates that are tangled together", max_memory
         )
+    order[count - np.count_nonzero(hubs) :] = np.flatnonzero(hubs)
+    return order
+
+
+def _links(problem: Problem, chosen: Mask) -> Hashable:
+    """All that a search depends on, but for the dimensions."""
+    ends = [
+        tuple(problem.unknowns.nodes(group.spaces[c], group.ids[c]).tobytes() for c in live)
+        for group, live in zip(problem.groups, problem.live_channels, strict=True)
+        if len(live) > 1
+    ]
+    return chosen.tobytes(), *ends

@@ -13,7 +13,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from lenticulum.gaussian.factorization import Factorization, Moments
+from lenticulum.gaussian.conditionals import Moments
+from lenticulum.gaussian.factorization import Factorization
 from lenticulum_core import GaussianSite, TooLargeError
 from lenticulum_core.arrays import Array, Integers
 from lenticulum_core.sites.quadratic import Quadratic

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lenticulum.gaussian.conditionals import Conditionals
 from lenticulum.gaussian.factorization import Factorization
 from lenticulum_core import ContradictionError, GaussianSite
 from lenticulum_core.arrays import ROUNDING, Array, Integers, Mask, matvec
@@ -21,7 +22,7 @@ _SUSPECT_PIVOT = 1e16
 _PROBES = 16
 
 
-def free_directions(factors: Factorization, free: Integers, count: int) -> Array:
+def free_directions(factors: Conditionals, free: Integers, count: int) -> Array:
     """(coordinates, count): random directions, from the pivots ``free``, that change no site."""
     values = np.zeros((factors.unknowns.coordinate_count, count))
     values[free] = np.random.default_rng(0).standard_normal((len(free), count))

@@ -9,9 +9,10 @@ import numpy as np
 
 from lenticulum.gaussian import rank
 from lenticulum.gaussian.analysis import Analysis
-from lenticulum.gaussian.factorization import Factorization, Moments
+from lenticulum.gaussian.conditionals import Conditionals, Moments
+from lenticulum.gaussian.factorization import Factorization
 from lenticulum.gaussian.kernels.backward import FAR, LOOSE_MEAN, LOOSE_VARIANCE, NEARLY_FREE
-from lenticulum.gaussian.ordering import find_order
+from lenticulum.gaussian.ordering import LastOrder, find_order
 from lenticulum.gaussian.pivoted import Clusters
 from lenticulum.gaussian.problem import Problem
 from lenticulum_core import GaussianSite, ImproperBeliefError, TooLargeError
@@ -27,24 +28,24 @@ _DWARFING = 1e8
 class Outcome(NamedTuple):
     """A checked solution. The ``pinned`` coordinates are free, though the factors hold them."""
 
-    factors: Factorization
+    factors: Conditionals
     moments: Moments
     log_partition: float
     pinned: Integers
 
 
-def analyse(problem: Problem, sites: Sequence[GaussianSite], max_memory: float) -> Analysis:
+def analyse(
+    problem: Problem, sites: Sequence[GaussianSite], max_memory: float, last_order: LastOrder | None
+) -> Analysis:
     """The symbolic work, under the order that is likeliest to be both fast and accurate."""
     pairs = zip(problem.live_channels, sites, strict=True)
     noiseless = any(len(live) > 1 and not all_of(site.variances) for live, site in pairs)
-    return Analysis(problem, find_order(problem, max_memory, outputs_first=noiseless), max_memory)
+    order = find_order(problem, max_memory, outputs_first=noiseless, last_order=last_order)
+    return Analysis(problem, order, max_memory)
 
 
-def solve(
-    analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | None, iterated: bool
-) -> Outcome:
+def solve(analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | None) -> Outcome:
     """Eliminate once. If that raises doubts, try other orders, and last the careful route."""
-    analysis.problem.iterated = iterated
     factors, pinned = Factorization(analysis, sites, origin), np.zeros(0, dtype=int)
     if factors.indefinite:
         raise _indefinite(factors)

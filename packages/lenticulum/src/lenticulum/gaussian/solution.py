@@ -84,7 +84,7 @@ class GaussianSolution:
             return self._complete.draw(rng, count)
         if len(self._free):
             raise ImproperBeliefError(f"there is nothing to sample: {self._explain(self._free[0])}")
-        if 8 * count * unknowns.coordinate_count > self._factors.analysis.max_memory:
+        if 8 * count * unknowns.coordinate_count > self._factors.layout.max_memory:
             raise TooLargeError(
                 f"{count:,} draws of {unknowns.coordinate_count:,} coordinates exceed max_memory. "
                 "Take fewer at a time."

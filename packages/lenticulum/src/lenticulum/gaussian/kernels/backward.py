@@ -189,7 +189,7 @@ def _judge(
 
 
 @step
-def _report_joints(
+def report_joints(
     terms: Terms, tree: Tree, front: Record, block: Pointer, columns: Pointer, joints: Array
 ) -> None:
     """Copy out the covariance of each term that asks for it."""
@@ -280,5 +280,5 @@ def find_moments(
                     cov[(i - first) * size + j] = row[first + j]
             first += size
         if joints is not None:
-            _report_joints(terms, tree, front, block, columns, joints)
+            report_joints(terms, tree, front, block, columns, joints)
     return doubts

@@ -19,26 +19,27 @@ Records: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
 
 
-def _record(names: str, kind: type = np.int64) -> list[tuple[str, type]]:
+def fields(names: str, kind: type = np.int64) -> list[tuple[str, type]]:
+    """Part of a record's layout."""
     return [(name, kind) for name in names.split()]
 
 
 # Each *_at is an offset into a pool, and each *_step is 0 where the batch shares one value.
 BATCH = np.dtype(
-    _record("first_term count first_channel arity height width")
-    + _record("rows_at rows_step targets_at targets_step variances_at variances_step")
-    + _record("curvature_at joint_at")  # −1 for none
+    fields("first_term count first_channel arity height width")
+    + fields("rows_at rows_step targets_at targets_step variances_at variances_step")
+    + fields("curvature_at joint_at")  # −1 for none
 )
 # A channel meets node first + listed[listed_at + i] or, if listed_at is −1, first + step · i.
 # That node's coordinates start at coordinate_base + node · width. ``live`` is 0 if it meets
 # no unknown at all.
-CHANNEL = np.dtype(_record("first step listed_at width coordinate_base live"))
+CHANNEL = np.dtype(fields("first step listed_at width coordinate_base live"))
 # The nodes of one space, which end at ``stop``, and where their results go.
-SPAN = np.dtype(_record("stop coordinate_base cov_base"))
+SPAN = np.dtype(fields("stop coordinate_base cov_base"))
 FRONT = np.dtype(
-    _record("stored_at")
-    + _record("members_at member_count position pivot_nodes width pivots", np.int32)
-    + _record("parent first_child place", np.int32),  # ``place`` is in the workspace, in vectors
+    fields("stored_at")
+    + fields("members_at member_count position pivot_nodes width pivots", np.int32)
+    + fields("parent first_child place", np.int32),  # ``place`` is in the workspace, in vectors
     align=True,
 )
 

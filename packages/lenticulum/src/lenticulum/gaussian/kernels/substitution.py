@@ -5,7 +5,7 @@ from __future__ import annotations
 from lenticulum.compiled.compiling import kernel, wide
 from lenticulum.compiled.lanes import at
 from lenticulum.gaussian.kernels.records import Records, Terms, Tree, padded, span_of
-from lenticulum.gaussian.kernels.rotations import VARIANCE
+from lenticulum.gaussian.kernels.rotations import TARGET, VARIANCE
 from lenticulum_core.arrays import Array, Integers
 
 
@@ -17,14 +17,14 @@ def substitute(
     stored: Array,
     values: Array,
     rounding: float,
-    variances: Array,
+    sides: Array,
     coordinates: Integers,
     weights: Array,
 ) -> None:
     """Solve (unit triangle) · x = values in place, for ``values`` shaped (coordinates, n).
 
-    An entry that cancels to ``rounding`` of its terms becomes exactly 0. ``variances`` receives the
-    conditional variance of each coordinate; the last two arguments are scratch.
+    An entry that cancels to ``rounding`` of its terms becomes exactly 0. ``sides`` receives the
+    target and variance of each conditional; the last two arguments are scratch.
     """
     count = values.shape[1]
     for index in range(len(tree.fronts) - 1, -1, -1):
@@ -43,7 +43,8 @@ def substitute(
                 at(stored, front.stored_at + i * (side + 2)),
                 at(values, coordinates[i] * count),
             )
-            variances[coordinates[i]] = row[side + VARIANCE]
+            sides[TARGET, coordinates[i]] = row[side + TARGET]
+            sides[VARIANCE, coordinates[i]] = row[side + VARIANCE]
             for n in range(count):
                 weights[n] = 0.0
             for j in range(i + 1, front.width):
