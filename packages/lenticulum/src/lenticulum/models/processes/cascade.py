@@ -78,8 +78,8 @@ class Chain:
         weights, variances = np.empty((len(times), 2, self.width)), np.zeros(len(times))
         for first, cascade in zip(self._firsts, self.cascades, strict=True):
             own, spread = np.empty((len(times), 2, cascade.size)), np.empty(len(times))
-            arrays = self.knots, times, following, own, spread
-            fill_bridges(*cascade.dynamics, cascade.origin, *arrays)
+            dynamics = cascade.dynamics
+            fill_bridges(*dynamics, cascade.origin, self.knots, times, following, own, spread)
             np.multiply(own, cascade.amplitude, out=weights[..., first : first + cascade.size])
             variances += cascade.amplitude**2 * spread
         pairs = np.clip(following - 1, 0, self.pair_count - 1)
