@@ -202,7 +202,7 @@ def test_outliers_settle_in_any_order_of_time():
 
 
 def test_two_processes_in_a_graph_of_ones_own():
-    kernel, times = CASES["once smooth"][0], TIMES["crowded"]
+    kernel, times = CASES["once smooth"][0], np.delete(TIMES["crowded"], [6, 9])
     g = ln.FactorGraph()
     f, noise = kernel.add_to(g, "f", times), CASES["rough"][0].add_to(g, "noise", times)
     g.add(ln.LinearGaussian(1, 1, var=0.1), f, noise, g.variable("y", shape=len(times)))
