@@ -8,6 +8,7 @@ from lenticulum_core.beliefs.mixture import MixtureBelief
 from lenticulum_core.beliefs.normal import Gaussian, Normal, uninformative
 from lenticulum_core.beliefs.pointwise import PointwiseBelief
 from lenticulum_core.beliefs.sample import SampleBelief
+from lenticulum_core.beliefs.tangent import TangentGaussian
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.conformance import ConformanceError, check_factor
 from lenticulum_core.discrete import Discrete
@@ -22,10 +23,13 @@ from lenticulum_core.errors import (
     TooLargeError,
 )
 from lenticulum_core.factor import Factor
+from lenticulum_core.manifolds import algebra as _rules  # noqa: F401
+from lenticulum_core.manifolds.spaces import SE2, SE3, SO3, Angle
 from lenticulum_core.mixtures.algebra import mix
 from lenticulum_core.mixtures.choice import Choice
 from lenticulum_core.nonlinear.differences import differentiate
 from lenticulum_core.nonlinear.linearised import LinearisedFactor
+from lenticulum_core.nonlinear.losses import Cauchy, Huber
 from lenticulum_core.prior import Prior
 from lenticulum_core.products import combine, divide, log_overlap
 from lenticulum_core.reads import Reads
@@ -53,9 +57,14 @@ from lenticulum_core.verbs import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "SE2",
+    "SE3",
+    "SO3",
+    "Angle",
     "Belief",
     "BernoulliBelief",
     "CategoricalBelief",
+    "Cauchy",
     "Choice",
     "ConformanceError",
     "ContradictionError",
@@ -69,6 +78,7 @@ __all__ = [
     "Gaussian",
     "GaussianBelief",
     "GaussianSite",
+    "Huber",
     "ImproperBeliefError",
     "LenticulumError",
     "LinearisedFactor",
@@ -85,6 +95,7 @@ __all__ = [
     "Site",
     "Space",
     "TableSite",
+    "TangentGaussian",
     "Tilted",
     "TooLargeError",
     "TrivialBelief",

@@ -22,6 +22,7 @@ from lenticulum_core.spaces import Space
 
 if TYPE_CHECKING:
     from lenticulum_core.mixtures.choice import Choice
+    from lenticulum_core.nonlinear.linearised import LinearisedFactor
 
 
 class Factor(Batched):
@@ -143,6 +144,10 @@ class Factor(Batched):
 
     def as_choice(self) -> Choice | None:
         """The factor as a sum of others, if it is one."""
+        return None
+
+    def as_linearised(self) -> LinearisedFactor | None:
+        """The factor as noise on a residual, which is how solvers take one on a curved space."""
         return None
 
     def log_value(self, points: Sequence[Array]) -> Array:

@@ -10,11 +10,15 @@ import numpy as np
 from lenticulum_core.arrays import Array
 from lenticulum_core.batching import stack
 from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.mixture import MixtureBelief
+from lenticulum_core.beliefs.tangent import TangentGaussian
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.discrete import Discrete
 from lenticulum_core.factor import Factor
+from lenticulum_core.manifolds.charted import CurvedPrior
 from lenticulum_core.mixtures.choice import Choice
+from lenticulum_core.nonlinear.linearised import LinearisedFactor
 from lenticulum_core.products import log_overlap
 from lenticulum_core.site_factor import SiteFactor
 from lenticulum_core.sites.base import Site
@@ -58,8 +62,26 @@ class Prior(Factor):
         site = (project(self.belief) if discrete else self.belief).site()
         return None if site is None else [site]
 
+    def as_linearised(self) -> LinearisedFactor | None:
+        plain = isinstance(self.belief, TangentGaussian | DiracBelief) and self.belief.space.curved
+        return CurvedPrior.of(self.belief, self.name) if plain else None
+
+    def log_value(self, points: Sequence[Array]) -> Array:
+        return (self.as_linearised() or super()).log_value(points)
+
+    @property
+    def exact(self) -> bool:
+        return not self.belief.space.curved
+
     def as_choice(self) -> Choice | None:
         mixture = self.belief
+        if isinstance(mixture, MixtureBelief) and mixture.space.curved:
+            priors = CurvedPrior.of(mixture.components, self.name).broadcast_to(
+                mixture.log_weights.shape
+            )
+            priors = priors.replace(noise=priors.noise.scaled(mixture.log_weights))
+            parts = [priors.last(k) for k in range(mixture.size)]
+            return Choice(parts, self.channels, labelled=False).replace(spaces=self.spaces)
         if isinstance(mixture, MixtureBelief) and isinstance(
             mixture.components.site(), GaussianSite
         ):

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from lenticulum_core.arrays import Array, Shape, log_sum_exp, subscript
+from lenticulum_core.arrays import ROUNDING, Array, Shape, log_sum_exp, subscript
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.categorical import CategoricalBelief
 from lenticulum_core.beliefs.dirac import DiracBelief, require_same, same
@@ -85,13 +85,22 @@ def _pool_gaussians(a: GaussianBelief, b: GaussianBelief) -> Belief:
 def _clamp(point: DiracBelief, other: Belief) -> Belief:
     batch = joint_batch(point, other)
     if isinstance(other, DiracBelief):
-        require_same(point.point, other.point)
+        require_same(point.point, _nearest_form(point, other))
     elif not other.approximate and (excluded := other.log_weight(point.point) == -np.inf).any():
         raise ContradictionError(
             f"the point mass{subscript(excluded)} lies where the {type(other).__name__} is "
             "exactly zero. Correct one of them, or give it a variance."
         )
     return point if batch == point.batch_shape else point.broadcast_to(batch)
+
+
+def _nearest_form(point: DiracBelief, other: DiracBelief) -> Array:
+    """One rotation has several forms, such as q and −q."""
+    if not point.space.curved:
+        return other.point
+    apart = np.abs(point.space.local(point.point, other.point)).max(axis=-1, keepdims=True)
+    size = 1 + np.abs(point.point).max(axis=-1, keepdims=True)
+    return np.where(apart <= ROUNDING * size, point.point, other.point)
 
 
 @combine.register(SampleBelief, Belief)
@@ -144,7 +153,7 @@ def _point_overlap(point: DiracBelief, other: Belief) -> Array:
     joint_batch(point, other)
     if isinstance(other, DiracBelief):
         height = 0.0 if isinstance(point.space, Discrete) else np.inf
-        return np.where(same(point.point, other.point), height, -np.inf)[()]
+        return np.where(same(point.point, _nearest_form(point, other)), height, -np.inf)[()]
     return other.log_density(point.point)
 
 

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenticulum_core.arrays import Array, Shape, any_of, real_array, subscript
+from lenticulum_core.arrays import Array, Mask, Shape, any_of, real_array, subscript
+
+_CANDIDATES, _MOST_STEPS = 4, 100
 
 
 class Space(ABC):
@@ -23,6 +25,30 @@ class Space(ABC):
     event_shape: Shape
     dimension: int
     base_measure: str  # what "flat" means here, and what densities are relative to
+    curved = False
+
+    @property
+    def width(self) -> int:
+        """The coordinates of a value, of which a quaternion has more than its steps do."""
+        return self.dimension
+
+    @property
+    def tangent(self) -> Space:
+        """The flat space of the steps."""
+        return self
+
+    def identity(self) -> Array:
+        """The value that steps are taken from when nothing better is known."""
+        return np.zeros(self.width)
+
+    def pooled(
+        self, weights: Array, points: Array, covs: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The mean and covariance of weighted points (..., n, width), each with its own ``covs``."""
+        mean = np.einsum("...k,...ki->...i", weights, points)
+        centred = (points - mean[..., None, :]) * np.sqrt(weights)[..., None]
+        within = 0.0 if covs is None else np.einsum("...k,...kij->...ij", weights, covs)
+        return mean, centred.mT @ centred + within
 
     @abstractmethod
     def retract(self, origin: Array, offset: Array) -> Array:
@@ -109,6 +135,69 @@ def _real(event_shape: Shape) -> Real:
     space.event_shape = event_shape
     space.dimension = event_shape[0] if event_shape else 1
     return space
+
+
+class Curved(Space):
+    """A manifold. Gaussians on it, and the solvers, work in the steps from some point."""
+
+    curved = True
+    width: int = 0
+
+    @property
+    def tangent(self) -> Space:
+        return _tangent(self)
+
+    @abstractmethod
+    def log_slope(self, offset: Array) -> Array:
+        """The derivative of local(x, retract(y, δ)) by δ at 0, where offset = local(x, y)."""
+
+    @abstractmethod
+    def within_chart(self, offset: Array) -> Mask:
+        """Which steps are the shortest to where they lead."""
+
+    def pooled(
+        self, weights: Array, points: Array, covs: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The mean is where the steps to the points average to zero, sought from the most central."""
+        batch = np.broadcast_shapes(weights.shape, points.shape[:-1])
+        weights, points = (
+            np.broadcast_to(weights, batch),
+            np.broadcast_to(points, (*batch, self.width)),
+        )
+        few = np.argsort(-weights, axis=-1, kind="stable")[..., :_CANDIDATES, None]
+        starts = np.take_along_axis(points, few, axis=-2)
+        squares = (self.local(starts[..., None, :], points[..., None, :, :]) ** 2).sum(axis=-1)
+        best = np.einsum("...ck,...k->...c", squares, weights).argmin(axis=-1)
+        mean = np.take_along_axis(starts, best[..., None, None], axis=-2)[..., 0, :]
+        for _ in range(_MOST_STEPS):
+            offsets = self.local(mean[..., None, :], points)
+            step = np.einsum("...k,...ki->...i", weights, offsets)
+            if not any_of(np.abs(step) > 1e-13 * (1 + np.abs(mean).max(initial=0.0))):
+                break
+            mean = self.retract(mean, step)
+        if covs is not None:
+            carry = self.log_slope(offsets)
+            covs = carry @ covs @ carry.mT
+        return mean, super().pooled(weights, offsets, covs)[1]
+
+
+class Tangent(Real):
+    """The steps in one curved space. It is apart from ``Real(d)``, so that a model may have both."""
+
+    of: Space
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _tangent, (self.of,)
+
+    def __repr__(self) -> str:
+        return repr(self.of)
+
+
+@cache
+def _tangent(space: Space) -> Tangent:
+    steps = object.__new__(Tangent)
+    steps.of, steps.dimension, steps.event_shape = space, space.dimension, (space.dimension,)
+    return steps
 
 
 def common_space(first: Space, second: Space) -> Space:

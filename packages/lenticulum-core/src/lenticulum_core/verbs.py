@@ -15,6 +15,7 @@ from lenticulum_core.beliefs.categorical import CategoricalBelief
 from lenticulum_core.beliefs.dirac import as_numbers
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.mixture import MixtureBelief
+from lenticulum_core.beliefs.tangent import gaussian_at
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import NoRuleError
@@ -84,6 +85,8 @@ def project(belief: Belief) -> Belief:
     if isinstance(belief, GaussianBelief):
         return belief
     space = belief.space
+    if space.curved:
+        return gaussian_at(*belief.moments(), space)
     real = (
         space if isinstance(space, Real) else Real(space.dimension) if space.event_shape else Real()
     )
@@ -142,6 +145,10 @@ def pushforward(
         return f.push(belief)  # type: ignore[no-any-return]
     if callable(f) or isinstance(belief, TrivialBelief):
         return belief.transform(f)  # type: ignore[arg-type]
+    if belief.space.curved:
+        raise NoRuleError(
+            f"a matrix cannot act on {belief.space}. Use a Function or a RelativePose."
+        )
     size = belief.space.dimension
     matrix = finite_array(f, "the matrix")
     matrix = matrix * np.eye(size) if matrix.ndim == 0 else np.atleast_2d(matrix)
@@ -157,7 +164,7 @@ def pushforward(
 
 
 def _coordinate_count(space: Space) -> int:
-    return len(space.shape) if isinstance(space, Discrete) else space.dimension
+    return len(space.shape) if isinstance(space, Discrete) else space.width
 
 
 def _coordinates(belief: Belief, index: Any) -> tuple[Integers, Space]:

@@ -15,6 +15,9 @@ from lenticulum.factors.logic import And, Implies, Not, Or, Parity, Xor
 from lenticulum.factors.logistic import Logistic
 from lenticulum.factors.outcome import Outcome
 from lenticulum.factors.poisson import Poisson
+from lenticulum.factors.poses.pose_prior import PosePrior
+from lenticulum.factors.poses.relative_pose import RelativePose
+from lenticulum.factors.poses.sightings import Bearing, Range, RangeBearing, RelativePosition
 from lenticulum.factors.probit import Probit
 from lenticulum.factors.relation import Relation
 from lenticulum.factors.student_t import StudentT
@@ -28,9 +31,14 @@ from lenticulum.learning.learn import Learned, learn
 from lenticulum.streaming.filtering import Filtered, filtered
 from lenticulum.streaming.stream import Stream
 from lenticulum_core import (
+    SE2,
+    SE3,
+    SO3,
+    Angle,
     Belief,
     BernoulliBelief,
     CategoricalBelief,
+    Cauchy,
     ConformanceError,
     ContradictionError,
     ConvergenceError,
@@ -42,6 +50,7 @@ from lenticulum_core import (
     Gaussian,
     GaussianBelief,
     GaussianSite,
+    Huber,
     ImproperBeliefError,
     LenticulumError,
     LinearisedFactor,
@@ -56,6 +65,7 @@ from lenticulum_core import (
     Site,
     Space,
     TableSite,
+    TangentGaussian,
     Tilted,
     TooLargeError,
     TrivialBelief,
@@ -95,6 +105,7 @@ from mycelium import (
     Variable,
     bethe_free_energy,
     counting_number,
+    misfit,
     propagate,
 )
 
@@ -103,12 +114,18 @@ __version__ = "0.1.0"
 FactorGraph.fusers = (GaussianFuser(), TableFuser())
 
 __all__ = [
+    "SE2",
+    "SE3",
+    "SO3",
     "Add",
     "And",
+    "Angle",
     "Assignment",
+    "Bearing",
     "Belief",
     "BernoulliBelief",
     "CategoricalBelief",
+    "Cauchy",
     "Conditional",
     "ConformanceError",
     "ContradictionError",
@@ -135,6 +152,7 @@ __all__ = [
     "GaussianBelief",
     "GaussianSite",
     "Greater",
+    "Huber",
     "Implies",
     "ImproperBeliefError",
     "Interval",
@@ -153,14 +171,19 @@ __all__ = [
     "Outcome",
     "Parity",
     "Poisson",
+    "PosePrior",
     "Positive",
     "Posterior",
     "Prior",
     "Probabilities",
     "Probit",
+    "Range",
+    "RangeBearing",
     "Reads",
     "Real",
     "Relation",
+    "RelativePose",
+    "RelativePosition",
     "ResidualSchedule",
     "SampleBelief",
     "ScalarFactor",
@@ -176,6 +199,7 @@ __all__ = [
     "Switch",
     "Table",
     "TableSite",
+    "TangentGaussian",
     "Tilted",
     "TooLargeError",
     "TreeSchedule",
@@ -199,6 +223,7 @@ __all__ = [
     "learn",
     "log_overlap",
     "marginalize",
+    "misfit",
     "mix",
     "models",
     "most_probable",

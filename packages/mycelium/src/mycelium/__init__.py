@@ -5,7 +5,7 @@ from mycelium.bethe import bethe_free_energy, counting_number
 from mycelium.convergence import Sweep
 from mycelium.fusion import Fused, Fuser, Solution
 from mycelium.graph import FactorGraph
-from mycelium.inference import infer, most_probable, propagate
+from mycelium.inference import infer, misfit, most_probable, propagate
 from mycelium.posterior import Draws, Posterior
 from mycelium.schedules import (
     FloodingSchedule,
@@ -36,6 +36,7 @@ __all__ = [
     "bethe_free_energy",
     "counting_number",
     "infer",
+    "misfit",
     "most_probable",
     "propagate",
 ]

@@ -62,7 +62,7 @@ def data_of(model: Model, plate: Plate) -> list[Array]:
     """For each channel, (factors, coordinates), with NaN where there are none."""
     pools = [(model.populations[space].values, space) for space in plate.factor.spaces]
     return [
-        np.full((plate.size, space.dimension), np.nan) if values is None else rows_at(values, ids)
+        np.full((plate.size, space.width), np.nan) if values is None else rows_at(values, ids)
         for (values, space), ids in zip(pools, plate.ids, strict=True)
     ]
 
@@ -102,7 +102,8 @@ def _split(model: Model, plate: Plate, choice: Choice) -> Iterator[Plate]:
     known = np.array([~np.isnan(values).any(axis=1) for values in data_of(model, plate)])
     if choice.branches() is None:  # only a linear choice can be made into a table
         given = known[choice.labelled :]
-        given &= ~given.all(axis=0) & all(map(_takes_data, choice.options))
+        flat = not any(space.curved for space in choice.spaces)
+        given &= ~given.all(axis=0) & (flat and all(map(_takes_data, choice.options)))
     for part, mask in _by_pattern(plate, known):
         assert isinstance(part.factor, Choice)
         data = data_of(model, part)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -52,6 +52,18 @@ class Fused(Protocol):
         """Raises ImproperBeliefError if the product of the sites grows without bound."""
 
 
+class Stepper(Protocol):
+    """Fused Gaussian sites in steps from a point that keeps moving."""
+
+    def step(
+        self, sites: Sequence[Site], *, refactor: bool = True
+    ) -> tuple[Mapping[Space, Array], float]:
+        """The peak x, unchecked, and xᵀΛx. Without ``refactor``, an earlier Λ may serve."""
+
+    def solve(self, sites: Sequence[Site], *, iterated: bool = False) -> Solution:
+        """The checked answers."""
+
+
 class Fuser(Protocol):
     """An exact solver for one family of sites. It answers for all the spaces that it handles."""
 
@@ -73,6 +85,11 @@ class Fuser(Protocol):
 
     def fuse(self, model: Model, groups: Sequence[Group], sites: Sequence[Site]) -> Fused:
         """Analyse the groups. The sites of factors that read nothing will stay as given."""
+
+
+def stepper(fuser: Fuser, model: Model, groups: Sequence[Group], sites: Sequence[Site]) -> Stepper:
+    """What the fuser of Real spaces makes of groups that have no plates."""
+    return cast(Stepper, fuser.fuse(model, groups, sites))
 
 
 @dataclass

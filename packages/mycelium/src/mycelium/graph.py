@@ -38,6 +38,7 @@ class FactorGraph:
     def __init__(self) -> None:
         self.identity = _Identity()  # handles and results hold this, and not the graph
         self.past = Past()
+        self.start: dict[str, ArrayLike] = {}  # by name: where a search over poses begins
         self._variables = Names()
         self._registers: dict[Space, Register] = {}
         self._plates: list[Plate] = []
@@ -151,6 +152,7 @@ class FactorGraph:
             self._remainders, self.past, spent = remainder_of(self, self.freeze(), doomed)
             for space, used in spent.items():
                 self._registers[space].spend(used)
+            self.start = {k: v for k, v in self.start.items() if self[k].space not in doomed}
             self._remove_factors(doomed)
             self._remove_elements(doomed)
 

@@ -21,10 +21,14 @@ from mycelium.assignment import Assignment
 from mycelium.cases import given_data
 from mycelium.climbing import Values, climb, likeliest
 from mycelium.convergence import Progress, Sweep
+from mycelium.curved.chart import is_continuous
+from mycelium.curved.placing import completed, given_points
+from mycelium.curved.terrain import survey, terms_of
 from mycelium.fusion import Fuser, Fusion
 from mycelium.graph import FactorGraph
 from mycelium.model import Model
 from mycelium.posterior import Posterior
+from mycelium.routes.by_descent import needs_descent
 from mycelium.routes.by_fusion import fuse
 from mycelium.routes.by_schedule import pass_messages
 from mycelium.routes.choosing import by_best_route
@@ -121,6 +125,22 @@ def propagate(
         return pass_messages(request)
 
 
+def misfit(
+    graph: FactorGraph, values: Posterior | Assignment | Mapping[Any, Any] | None = None
+) -> float:
+    """Half the sum of the squared, whitened residuals of the continuous factors, or their losses.
+
+    It is taken at a result's means, at values by variable, or by default at ``graph.start``.
+    Variables without a value are placed by following the factors.
+    """
+    given = graph.start if values is None else values
+    if not isinstance(given, Mapping):
+        given = {name: given[name] for name in given if is_continuous(graph[name].space)}
+    model = given_data(_frozen(graph))
+    points = completed(model, given_points(model, checked_guesses(graph, given)))  # type: ignore[arg-type]
+    return survey(list(terms_of(model).values()), points).cost
+
+
 def _solve(request: Request) -> Posterior:
     for plate in request.model.plates if request.exact else ():
         if not plate.factor.exact:
@@ -167,7 +187,7 @@ def _assignment(request: Request, posterior: Posterior) -> Assignment:
         and any(isinstance(p.factor, ProjectedChoice) for p in answers.model.plates)
     )
     values = likeliest(model, answers) if summed else answers.mode()
-    if choices and not exact:
+    if choices and not exact and not needs_descent(model):
         values = climb(model, values, best)
     return Assignment(request.graph, request.model, posterior, values, exact=exact)
 
@@ -182,6 +202,8 @@ def _with_options(request: Request, start: Start, max_components: int | None) ->
     if max_components is not None and operator.index(max_components) < 1:
         raise ValueError(f"max_components is {max_components}; it must be at least 1")
     request = request._replace(max_components=max_components)
+    if start is None and request.graph.start and request.schedule is None:
+        start = dict(request.graph.start.items())
     if isinstance(start, Mapping):
         if request.schedule is not None:
             raise ValueError("a schedule starts from messages, so start must be an earlier result")

@@ -7,14 +7,13 @@ linear factors alone has gone wrong, which :func:`fits` can tell.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from lenticulum_core import Choice, Factor, GaussianSite, LinearisedFactor, Reads, Real, Space
-from lenticulum_core.arrays import Array, Integers, diagonal, join, matvec
-from lenticulum_core.mixtures.messages import columns_of
+from lenticulum_core.arrays import Array, Integers, all_of, any_of, diagonal, join, matvec
+from lenticulum_core.manifolds.product import product_of
 from mycelium.cases import data_of
 from mycelium.model import Model, Plate
 from mycelium.posterior import Answers
@@ -58,55 +57,61 @@ def fits(model: Model, answers: Answers) -> bool:
 
 def march(model: Model) -> list[Guess]:
     """Update each variable's own mean and covariance by one factor after another."""
-    spaces: list[Space] = [space for space in model.populations if isinstance(space, Real)]
+    spaces = [space for space in model.populations if isinstance(space, Real) or space.curved]
     means: dict[Space, Array] = {}
     covs: dict[Space, Array] = {}
     for space in spaces:
-        population = model.populations[space]
-        data = (
-            np.full((population.size, space.dimension), np.nan)
-            if population.values is None
-            else population.values
-        )
-        means[space], covs[space] = (
-            np.where(np.isnan(data), 0.6, data),
-            _UNSEEN * np.isnan(data)[..., None] * np.eye(space.dimension),
-        )
+        population, size = model.populations[space], space.dimension
+        unseen = np.full((population.size, space.width), np.nan)
+        data = unseen if population.values is None else population.values
+        means[space] = np.where(np.isnan(data), space.identity() if space.curved else 0.6, data)
+        covs[space] = _UNSEEN * np.isnan(data[:, :size, None]) * np.eye(size)
     for factor, ids in _in_turn(model):
-        parts = _parts(factor.spaces)
-        size, places = parts[-1].stop, list(zip(factor.spaces, ids, parts, strict=True))
-        mean: Array = np.empty((len(ids[0]), size))
-        cov: Array = np.zeros((len(ids[0]), size, size))
-        for space, own, part in places:
-            mean[:, part], cov[:, part, part] = means[space][own], covs[space][own]
+        domain = product_of(factor.spaces)
+        places = list(zip(factor.spaces, ids, domain.values, domain.steps, strict=True))
+        mean: Array = np.empty((len(ids[0]), domain.width))
+        cov: Array = np.zeros((len(ids[0]), domain.dimension, domain.dimension))
+        for space, own, value, step in places:
+            mean[:, value], cov[:, step, step] = means[space][own], covs[space][own]
         try:
-            mean, cov = _updated(factor, mean, cov)
+            mean, cov = _updated(factor, _placed(factor, mean, cov), cov)
         except (ValueError, np.linalg.LinAlgError):
             continue  # later factors may yet bring these variables into the function's domain
-        for space, own, part in places:
-            means[space][own], covs[space][own] = mean[:, part], cov[:, part, part]
+        for space, own, value, step in places:
+            means[space][own], covs[space][own] = mean[:, value], cov[:, step, step]
     return [Guess(space, np.arange(len(means[space])), means[space], None) for space in spaces]
 
 
-@lru_cache
-def _parts(spaces: tuple[Space, ...]) -> list[slice]:
-    return [slice(int(columns[0]), int(columns[-1]) + 1) for columns in columns_of(spaces)]
+def _placed(factor: Factor, mean: Array, cov: Array) -> Array:
+    """The means, with any that nothing has reached yet moved to where the factor would have it."""
+    if not isinstance(factor, LinearisedFactor) or type(factor).places is LinearisedFactor.places:
+        return mean
+    domain = factor.domain
+    for channel in reversed(range(len(factor.spaces))):
+        unseen = diagonal(cov)[:, domain.steps[channel]].min(axis=1) == _UNSEEN
+        if any_of(unseen) and (places := factor.places(channel, domain.split(mean))) is not None:
+            mean[unseen, domain.values[channel]] = places[len(places) // 3, unseen]
+    return mean
 
 
 def _updated(factor: Factor, mean: Array, cov: Array) -> tuple[Array, Array]:
     """Kalman's update, in Joseph's form. A relation that has no output needs it iterated."""
-    point = mean
+    domain, point = product_of(factor.spaces), mean
     for _ in range(_IMPLICIT_STEPS if getattr(factor, "multivalued", False) else 1):
-        site = (
-            factor.tangent(point, np.sqrt(np.abs(diagonal(cov))))
-            if isinstance(factor, LinearisedFactor)
-            else _fixed_site(factor)
-        )
+        if not isinstance(factor, LinearisedFactor):
+            site, behind = _fixed_site(factor), mean
+        elif domain.curved:
+            site, behind = factor.offset_site(domain.split(point)), domain.local(point, mean)
+        else:
+            site, behind = factor.tangent(point, np.sqrt(np.abs(diagonal(cov)))), mean
         noise = np.minimum(site.variances, 1e100)[..., None] * np.eye(site.rows.shape[-2])
         cross = site.rows @ cov
         gain = np.linalg.solve(cross @ site.rows.mT + noise, cross).mT
-        point = mean + matvec(gain, site.targets - matvec(site.rows, mean))
-    kept = np.eye(mean.shape[-1]) - gain @ site.rows
+        step = behind + matvec(gain, site.targets - matvec(site.rows, behind))
+        point = domain.retract(point, step) if domain.curved else step
+    if not all_of(np.isfinite(point)):
+        raise ValueError("outside the function's domain")
+    kept = np.eye(domain.dimension) - gain @ site.rows
     return point, kept @ cov @ kept.mT + gain @ noise @ gain.mT
 
 
@@ -120,6 +125,7 @@ def _gaussian(model: Model) -> Iterator[tuple[Plate, Factor]]:
         factor = plate.factor
         if isinstance(factor, Choice):
             plate, factor = plate._replace(ids=plate.ids[factor.labelled :]), factor.options[0]
+        factor = factor.as_linearised() or factor
         fixed = factor.reads is Reads.NOTHING and len(factor.groups) == 1
         if isinstance(factor, LinearisedFactor) or (
             fixed and isinstance(_fixed_site(factor), GaussianSite)
@@ -161,16 +167,18 @@ def _in_turn(model: Model) -> Iterator[tuple[Factor, list[Integers]]]:
 
 
 def _depths(wiring: Wiring, plates: list[Plate]) -> Array:
-    """Links from the nearest variable that one linear factor determines, or else from the first."""
+    """Links from the nearest variable that one plain factor determines, or else from the first."""
     from scipy.sparse import coo_array, csgraph
 
     nodes, seeds = len(wiring.known), []
     for index, plate in enumerate(plates):
         known = np.array([~np.isnan(values).any(axis=1) for values in data_of(wiring.model, plate)])
-        for channel, space in enumerate(
-            plate.factor.spaces if plate.factor.reads is Reads.NOTHING else ()
-        ):
-            if _fixed_site(plate.factor).rows.shape[-2] >= space.dimension:
+        factor = plate.factor
+        site = _fixed_site(factor) if factor.reads is Reads.NOTHING else None
+        if isinstance(factor, LinearisedFactor) and factor.domain.curved:
+            site = factor.noise
+        for channel, space in enumerate(factor.spaces if site else ()):
+            if site and site.rows.shape[-2] >= space.dimension:
                 alone = np.flatnonzero((~known).sum(axis=0) == ~known[channel])
                 seeds.append(wiring.node[wiring.edges(index, alone)[channel]])
     size = nodes + int(wiring.first_factor[-1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -132,19 +132,28 @@ class _Line:
 
 def step_length(lines: Sequence[_Line | None]) -> float:
     """The longest of 1, ½, ¼, ... that stays in the functions' domains and gains enough."""
-    share, known = 1.0, [line for line in lines if line is not None]
-    searched = (
-        [line for line in known if not line.small] if all(line.known for line in known) else []
-    )
-    promise = sum(line.promise for line in searched)
+    known = [line for line in lines if line is not None]
+    long = [line for line in known if not line.small] if all(line.known for line in known) else []
+
+    def gain(share: float) -> float:
+        if long:
+            return sum(line.gain(share) for line in long)
+        return 0.0 if all(line.defined(share) for line in known) else -np.inf
+
+    if (share := searched(gain, sum(line.promise for line in long))) is not None:
+        return share
+    # Sigma points do not follow the gradient, so their step may gain nothing at any length.
+    return 0.5 if all(line.defined(0.5) for line in known) else _SHORTEST
+
+
+def searched(gain: Callable[[float], float], promise: float) -> float | None:
+    """The longest share of a step whose ``gain`` is a fair part of what the tangents ``promise``."""
+    share = 1.0
     while share > _SHORTEST:
-        if searched and sum(line.gain(share) for line in searched) >= _SUFFICIENT * share * promise:
-            return share
-        if not searched and all(line.defined(share) for line in known):
+        if gain(share) >= _SUFFICIENT * share * promise:
             return share
         share /= 2
-    # Sigma points do not follow the gradient, so their step may gain nothing at any length.
-    return 0.5 if all(line.defined(0.5) for line in known) else share
+    return None
 
 
 def _spot(posterior: Belief, site: Site) -> _Spot:

@@ -13,6 +13,7 @@ from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.categorical import CategoricalBelief
 from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import ContradictionError
+from lenticulum_core.manifolds.spaces import Motions
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
 from lenticulum_core.sites.table import TableSite
@@ -106,6 +107,8 @@ class DiracBelief(Belief):
 
 def as_numbers(values: ArrayLike, space: Space | None, name: str) -> Array:
     """A checked copy of users' values; on a discrete space, their codes."""
+    if isinstance(space, Motions):
+        return np.asarray(space.unpack(space.checked(values, name)))
     return finite_array(space.codes(values, name) if isinstance(space, Discrete) else values, name)
 
 

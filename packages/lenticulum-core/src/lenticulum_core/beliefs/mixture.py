@@ -18,7 +18,6 @@ from lenticulum_core.arrays import (
     any_of,
     log,
     log_sum_exp,
-    outer,
     subscript,
 )
 from lenticulum_core.batching import lazy, rearranged, side_by_side
@@ -27,10 +26,11 @@ from lenticulum_core.beliefs.categorical import checked_weights
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.sample import SampleBelief
+from lenticulum_core.beliefs.tangent import TangentGaussian, gaussian_at
 from lenticulum_core.errors import ContradictionError, NoRuleError
 from lenticulum_core.mixtures.reduction import merged
 from lenticulum_core.sites.gaussian import GaussianSite, aligned
-from lenticulum_core.spaces import Space, common_space
+from lenticulum_core.spaces import Curved, Space, common_space
 
 _ZERO = np.zeros(())
 
@@ -113,8 +113,8 @@ class MixtureBelief(Belief):
         kept = self.heaviest(self.size, prune)
         if kept.size <= limit:
             return kept
-        weights, means, covs = merged(kept.weights, *kept.component_moments(), limit)
-        reduced = self.weighted(GaussianBelief.from_moments(means, covs, self.space), log(weights))
+        weights, means, covs = merged(kept.weights, *kept.component_moments(), limit, self.space)
+        reduced = self.weighted(gaussian_at(means, covs, self.space), log(weights))
         return reduced.replace(discarded=kept.discarded)
 
     def heaviest(self, count: int, prune: float = 0.0) -> MixtureBelief:
@@ -152,10 +152,7 @@ class MixtureBelief(Belief):
         return np.asarray(self._living().proper().all(axis=-1))
 
     def moments(self) -> tuple[Array, Array]:
-        (means, covs), weights = self.component_moments(), self.weights
-        mean = np.einsum("...k,...ki->...i", weights, means)
-        offsets = means - mean[..., None, :]
-        return mean, np.einsum("...k,...kij->...ij", weights, covs + outer(offsets, offsets))
+        return self.space.pooled(self.weights, *self.component_moments())
 
     def log_table(self) -> Array:
         return log_sum_exp((self.components.log_table() + self.log_weights[..., None]).mT)
@@ -258,7 +255,9 @@ def _joined(beliefs: list[Belief], logs: Array) -> tuple[Belief, Array]:
     space = sized[0].space
     for belief in sized:
         space = common_space(space, belief.space)
-    flat = GaussianBelief.from_site(GaussianSite.flat(space.dimension), space)
+    flat: Belief = GaussianBelief.from_site(GaussianSite.flat(space.dimension), space.tangent)
+    if isinstance(space, Curved) and isinstance(flat, GaussianBelief):
+        flat = TangentGaussian(space.identity(), flat, space)
     parts = [MixtureBelief.of(b.on(space) if b.arrays() else flat) for b in beliefs]
     batch = np.broadcast_shapes(logs.shape[:-1], *(part.batch_shape for part in parts))
     own = [
@@ -274,14 +273,15 @@ def of_one_layout(beliefs: list[Belief]) -> list[Belief]:
     if all(belief.layout == beliefs[0].layout for belief in beliefs):
         return beliefs
     space = beliefs[0].space
-    if not all(isinstance(belief, GaussianBelief | DiracBelief) for belief in beliefs):
+    if not all(
+        isinstance(belief, GaussianBelief | TangentGaussian | DiracBelief) for belief in beliefs
+    ):
         kinds = sorted({type(belief).__name__ for belief in beliefs})
         raise NoRuleError(f"one mixture cannot hold all of {kinds}. Use project() on some.")
     if all(all_of(belief.proper()) for belief in beliefs):
-        return [
-            GaussianBelief.from_moments(*b.moments(), space).broadcast_to(b.batch_shape)
-            for b in beliefs
-        ]
+        return [gaussian_at(*b.moments(), space).broadcast_to(b.batch_shape) for b in beliefs]
+    if space.curved:
+        raise NoRuleError(f"a mixture on {space} needs proper components. Give each a prior.")
     sites = aligned([belief.site() for belief in beliefs])  # type: ignore[misc]
     return [
         GaussianBelief.from_site(s, space).broadcast_to(b.batch_shape)

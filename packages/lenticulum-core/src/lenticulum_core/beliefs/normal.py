@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+from typing import overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum_core.arrays import finite_array, frozen, identity
+from lenticulum_core.batching import B
+from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.beliefs.tangent import TangentGaussian
+from lenticulum_core.manifolds.spaces import Motions
 from lenticulum_core.sites.noise import checked_covariance, checked_variances
 from lenticulum_core.spaces import Real, Space
 
@@ -16,14 +21,29 @@ _NUMBER = (float, int)
 _VECTOR, _SCALAR = Real(1), Real()
 
 
+@overload
 def Gaussian(
     mean: ArrayLike, cov: ArrayLike | None = None, *, var: ArrayLike | None = None
-) -> GaussianBelief:
+) -> GaussianBelief: ...
+@overload
+def Gaussian(
+    mean: ArrayLike, cov: ArrayLike | None = None, *, var: ArrayLike | None = None, space: Space
+) -> Belief: ...
+def Gaussian(
+    mean: ArrayLike,
+    cov: ArrayLike | None = None,
+    *,
+    var: ArrayLike | None = None,
+    space: Space | None = None,
+) -> Belief:
     """N(mean, cov), or N(mean, diag(var)). Either may be singular.
 
     The last axis of ``mean`` is the vector, and a bare number has dimension 1. A bare number for
-    ``cov`` or ``var`` means that multiple of the identity.
+    ``cov`` or ``var`` means that multiple of the identity. On a ``space`` of angles, rotations or
+    poses, they describe the step from the mean.
     """
+    if space is not None:
+        return _on(space, mean, cov, var)
     if (
         bare := _bare(mean, cov if var is None else var if cov is None else None, _VECTOR)
     ) is not None:
@@ -68,6 +88,16 @@ def uninformative(dimension: int) -> GaussianBelief:
     return GaussianBelief.from_natural(np.zeros(dimension), np.zeros((dimension,) * 2), space)
 
 
+def _on(space: Space, mean: ArrayLike, cov: ArrayLike | None, var: ArrayLike | None) -> Belief:
+    if not isinstance(space, Motions):
+        return Gaussian(mean, cov, var=var).on(space)
+    if space.event_shape or (cov is None) == (var is None):
+        offset = Gaussian(np.zeros(space.dimension), cov, var=var)
+    else:
+        offset = Normal(0.0, var if cov is None else cov)  # type: ignore[arg-type]
+    return _checked_batch(TangentGaussian(frozen(space.checked(mean, "the mean")), offset, space))
+
+
 def _bare(mean: object, var: object, space: Space) -> GaussianBelief | None:
     """From two valid plain numbers, at a cost that suits a loop; otherwise None."""
     if not (isinstance(mean, _NUMBER) and isinstance(var, _NUMBER)):
@@ -80,7 +110,7 @@ def _bare(mean: object, var: object, space: Space) -> GaussianBelief | None:
     return belief
 
 
-def _checked_batch(belief: GaussianBelief) -> GaussianBelief:
+def _checked_batch(belief: B) -> B:
     try:
         belief.batch_shape  # noqa: B018
     except ValueError:

@@ -95,10 +95,7 @@ class SampleBelief(Belief):
     def moments(self) -> tuple[Array, Array]:
         if isinstance(self.space, Discrete):
             return CategoricalBelief.proportional(self.log_table(), self.space).moments()
-        weights = self.weights[..., None]
-        mean = (weights * self.points).sum(axis=-2)
-        centred = (self.points - mean[..., None, :]) * np.sqrt(weights)
-        return mean, centred.mT @ centred
+        return self.space.pooled(self.weights, self.points)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         return self._quantiles(rng.random((*self.batch_shape, count)))

@@ -15,6 +15,7 @@ from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import NoRuleError
 from lenticulum_core.factor import Factor
+from lenticulum_core.mixtures.algebra import mix
 from lenticulum_core.mixtures.messages import Combinations, unwrapped, without_cavity
 from lenticulum_core.nonlinear.linearised import LinearisedFactor
 from lenticulum_core.reads import Reads
@@ -98,6 +99,8 @@ class Choice(Factor):
             )
         target, given = target - self.labelled, cavities[self.labelled :]
         label = self._label_logs(cavities)
+        if any(own.curved for own in self.spaces):
+            return mix([o.send(target, given, rng) for o in self.options], log=label)
         batch = np.broadcast_shapes(self.batch_shape, label.shape[:-1], given[target].batch_shape)
         picks = Combinations(without_cavity(given, target), self.spaces[self.labelled :], batch)
         parts = [

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from lenticulum_core.arrays import Array, Integers, diagonal, outer
+from lenticulum_core.spaces import Curved, Space
 
 _BLOCK = 8192  # pairs whose arrays stay in cache
 # Shares of the whole variance that are added for the cost alone. Without the larger, anything
@@ -16,8 +17,26 @@ _BLOCK = 8192  # pairs whose arrays stay in cache
 _FLOOR, _POINT = 1e-14, 1e-2
 
 
-def merged(weights: Array, means: Array, covs: Array, limit: int) -> tuple[Array, Array, Array]:
-    """``limit`` components for each element of the batch, with the same mean and covariance."""
+def merged(
+    weights: Array, means: Array, covs: Array, limit: int, space: Space
+) -> tuple[Array, Array, Array]:
+    """``limit`` components for each element of the batch, with the same mean and covariance.
+
+    On a curved space they merge in the chart at the heaviest.
+    """
+    if not isinstance(space, Curved):
+        return _merged_flat(weights, means, covs, limit)
+    origin = np.take_along_axis(means, weights.argmax(axis=-1)[..., None, None], axis=-2)
+    offsets = space.local(origin, means)
+    carry = space.log_slope(offsets)
+    weights, offsets, covs = _merged_flat(weights, offsets, carry @ covs @ carry.mT, limit)
+    carry = np.linalg.inv(space.log_slope(offsets))
+    return weights, space.retract(origin, offsets), carry @ covs @ carry.mT
+
+
+def _merged_flat(
+    weights: Array, means: Array, covs: Array, limit: int
+) -> tuple[Array, Array, Array]:
     batch, size = weights.shape[:-1], means.shape[-1]
     parts = (
         weights.reshape(-1, weights.shape[-1]),

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lenticulum_core.arrays import EPSILON, Array, Integers
+from lenticulum_core.spaces import Space
 
 
 def differentiate(
@@ -38,3 +39,13 @@ def differentiate(
     ahead, behind = function(probes.transpose(*range(1, probes.ndim), 0))
     ahead = ahead - behind
     return np.asarray(ahead.transpose(*range(1, ahead.ndim), 0) / (2 * steps[..., None, :]))
+
+
+def differentiate_on(
+    space: Space, function: Callable[[Array], Array], points: Array, columns: Integers
+) -> Array:
+    """The same by some coordinates of a step on a curved space, where a radian sets the scale."""
+    step = np.cbrt(EPSILON * (1 + np.abs(points).max(axis=-1, keepdims=True)))
+    axes = np.eye(space.dimension)[columns].reshape(len(columns), *[1] * (points.ndim - 1), -1)
+    ahead, behind = function(space.retract(points, np.stack([axes * step, -axes * step])))
+    return np.moveaxis((ahead - behind) / (2 * step), 0, -1)

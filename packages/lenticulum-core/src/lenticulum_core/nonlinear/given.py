@@ -27,6 +27,7 @@ class Given(LinearisedFactor):
     ) -> None:
         self.factor, self.values, self.spaces, self.noise = factor, values, spaces, factor.noise
         self.channels, self.multivalued = tuple(map(str, range(len(spaces)))), factor.multivalued
+        self.loss = factor.loss
         self._size = sum(space.dimension for space in factor.spaces)
         self._known, self._free = columns, np.setdiff1d(np.arange(self._size), columns)
 

@@ -26,8 +26,10 @@ from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.errors import ContradictionError, ImproperBeliefError
 from lenticulum_core.factor import Factor
+from lenticulum_core.manifolds.product import Product, product_of
 from lenticulum_core.mixtures.messages import Combinations, unwrapped, without_cavity
-from lenticulum_core.nonlinear.differences import differentiate
+from lenticulum_core.nonlinear.differences import differentiate, differentiate_on
+from lenticulum_core.nonlinear.losses import Loss, misfits, reweighted
 from lenticulum_core.nonlinear.search import Landscape, find_modes, start_pattern
 from lenticulum_core.reads import Reads
 from lenticulum_core.sites.gaussian import GaussianSite
@@ -49,16 +51,45 @@ class LinearisedFactor(Factor):
     event_ndims: ClassVar[Mapping[str, int]] = {"noise": 0, "anchor": 1}
     noise: GaussianSite
     anchor: Array | None = None  # where to linearise first
+    loss: Loss | None = None
     starts = 32
+    ambiguous = False  # whether it leaves a point many :meth:`places`
+    surrounds = False  # whether those go all round a ring or a sphere, evenly spaced
     multivalued = True  # whether messages that keep every branch are worth their time in a graph
 
     def residual(self, points: Array) -> Array:
         """(..., coordinates) to (..., residuals). The batch is the last of the leading axes."""
         raise NotImplementedError(f"{self!r} must define residual()")
 
+    @property
+    def domain(self) -> Product:
+        """The channels' spaces as one."""
+        return product_of(self.spaces)
+
     def jacobian(self, points: Array, scales: Array, columns: Integers) -> Array:
-        """The derivatives by some coordinates: (..., residuals, columns)."""
-        return differentiate(self.residual, points, scales, columns)
+        """The derivatives by some coordinates of a step: (..., residuals, columns)."""
+        if not self.domain.curved:
+            return differentiate(self.residual, points, scales, columns)
+        return differentiate_on(self.domain, self.residual, points, columns)
+
+    def as_linearised(self) -> LinearisedFactor:
+        return self
+
+    def places(self, target: int, points: Sequence[Array]) -> Array | None:
+        """Values (n, ..., coordinates) of one channel that suit the others', if there is a formula."""
+        return None
+
+    def motion(self) -> Array | None:
+        """The measured z, if the factor says that y = x·z; or with one channel, that x = z."""
+        return None
+
+    def offset_site(self, points: Sequence[Array]) -> GaussianSite:
+        """The tangent at a value of each channel, in steps from there, before any loss."""
+        z, noise = join(list(points), 1), self.noise
+        with np.errstate(all="ignore"):
+            residual = self.residual(z)
+            rows = self.jacobian(z, np.zeros(1), np.arange(self.domain.dimension))
+        return noise.replace(rows=noise.rows @ rows, targets=-matvec(noise.rows, residual))
 
     def linearise(self, mean: Array, cov: Array) -> GaussianSite:
         """The linear site that stands for the factor where z ~ N(mean, cov)."""
@@ -85,9 +116,16 @@ class LinearisedFactor(Factor):
             )
             error.where = bad  # type: ignore[attr-defined]
             raise error
+        if self.loss is not None:
+            squares = misfits(noise.replace(targets=matvec(noise.rows, residual)))
+            return reweighted(
+                self.replace(loss=None).linear_site(noise, rows, residual, points),
+                squares,
+                self.loss,
+            )
         if noise.rows.ndim == 2 and all_of(noise.rows == identity(len(noise.rows))):
-            return GaussianSite(rows, targets, noise.variances)
-        return GaussianSite(noise.rows @ rows, matvec(noise.rows, targets), noise.variances)
+            return noise.replace(rows=rows, targets=targets)
+        return noise.replace(rows=noise.rows @ rows, targets=matvec(noise.rows, targets))
 
     def first_guess(self) -> GaussianSite:
         """A very weak site, which gives a value to whatever the linear factors leave free."""
@@ -107,6 +145,9 @@ class LinearisedFactor(Factor):
         z = join(list(points), 1)
         with np.errstate(all="ignore"):
             residual = self.residual(z)
+        if self.loss is not None:
+            site = self.noise.replace(targets=matvec(self.noise.rows, residual))
+            return reweighted(site, misfits(site), self.loss).log_value(np.zeros(site.dimension))
         if not all_of(self.noise.variances):  # exact rows hold only as well as an iteration settles
             slack = 1e-6 * (1 + np.abs(z).max(axis=-1, keepdims=True))
             mixed = matvec(self.noise.rows, residual)
@@ -117,6 +158,12 @@ class LinearisedFactor(Factor):
         return np.fmax(self.noise.log_value(residual), -np.inf)
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
+        if self.domain.curved:
+            from lenticulum_core.manifolds.charted import (
+                send_on_chart,
+            )  # which builds on this class
+
+            return send_on_chart(self, target, cavities, rng)
         batch = np.broadcast_shapes(self.batch_shape, cavities[target].batch_shape)
         picks = Combinations(without_cavity(cavities, target), self.spaces, batch)
         sites = self.local_sites(picks, target, cavities[target])
@@ -125,6 +172,10 @@ class LinearisedFactor(Factor):
         return message if self.multivalued else unwrapped(message)
 
     def integrate(self, cavities: Sequence[Belief], rng: np.random.Generator) -> Array:
+        if self.domain.curved:
+            from lenticulum_core.manifolds.charted import integrate_on_chart
+
+            return integrate_on_chart(self, cavities)
         picks = Combinations(cavities, self.spaces, self.batch_shape)
         return picks.log_mass(self.local_sites(picks, 0, TrivialBelief()))
 

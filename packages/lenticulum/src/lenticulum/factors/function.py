@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum.factors.channels import inputs_and_output
+from lenticulum.factors.curved_function import CurvedFunction
 from lenticulum.factors.user_function import UserFunction
 from lenticulum_core import (
     Belief,
@@ -37,6 +38,7 @@ from lenticulum_core.arrays import (
 )
 from lenticulum_core.mixtures.messages import Combinations
 from lenticulum_core.nonlinear.differences import differentiate
+from lenticulum_core.nonlinear.losses import Loss
 from lenticulum_core.sites.noise import decorrelate
 
 _METHODS = {
@@ -69,8 +71,9 @@ class Function(UserFunction):
         order: int = 5,
         jacobian: Callable[..., Any] | None = None,
         data: Sequence[ArrayLike] = (),
+        loss: Loss | None = None,
     ) -> None:
-        super().__init__(f, cov, var, jacobian, data)
+        super().__init__(f, cov, var, jacobian, data, loss)
         if (name := str(method).lower().replace("_", "-")) not in _METHODS:
             raise ValueError(
                 f"method is {method!r}; it must be linearised, unscented or gauss-hermite"
@@ -90,6 +93,8 @@ class Function(UserFunction):
 
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
         output = self.output_space(spaces[:-1])
+        if any(space.curved for space in spaces):
+            return self._on_curved(spaces, output, batch_ndim)  # type: ignore[return-value]
         if not output.suits(spaces[-1]):
             raise ValueError(f"the function's values are in {output}, but y is in {spaces[-1]}")
         size = sum(space.dimension for space in spaces[:-1])
@@ -196,6 +201,18 @@ class Function(UserFunction):
         noise = self.noise.replace(targets=matvec(self.noise.rows, samples[0]))
         picks = Combinations(cavities[-1:], self.spaces[-1:], noise.batch_shape)
         return log_sum_exp(np.moveaxis(picks.log_mass(picks.joined([noise])) + samples[1], 0, -1))
+
+    def _on_curved(
+        self, spaces: tuple[Space, ...], output: Space, batch_ndim: int
+    ) -> CurvedFunction:
+        if output.dimension != spaces[-1].width:
+            raise ValueError(f"the function's values are in {output}, but y is in {spaces[-1]}")
+        if self.method != "linearised" or self._jacobian is not None:
+            raise ValueError("on curved spaces a Function is linearised, by differences")
+        steps = spaces[-1].tangent if spaces[-1].event_shape else Real()
+        curved = object.__new__(CurvedFunction)
+        vars(curved).update(vars(self.with_noise(spaces, steps, batch_ndim)))
+        return curved
 
     @property
     def _split(self) -> int:

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from lenticulum.factors.channels import check_declared
 from lenticulum.factors.user_function import UserFunction
-from lenticulum_core import Belief, Real, Space
+from lenticulum_core import Belief, NoRuleError, Real, Space
 from lenticulum_core.arrays import Array, Integers
 from lenticulum_core.mixtures.messages import Combinations
+from lenticulum_core.nonlinear.losses import Loss
 
 
 class Relation(UserFunction):
@@ -35,8 +36,9 @@ class Relation(UserFunction):
         jacobian: Callable[..., Any] | None = None,
         data: Sequence[ArrayLike] = (),
         starts: int = 32,
+        loss: Loss | None = None,
     ) -> None:
-        super().__init__(residual, cov, var, jacobian, data)
+        super().__init__(residual, cov, var, jacobian, data, loss)
         if not (isinstance(channels, Mapping) and channels):
             raise TypeError('channels must map names to spaces, such as {"x": Real(), "y": Real()}')
         if operator.index(starts) < 1:
@@ -66,6 +68,10 @@ class Relation(UserFunction):
     def solve(self, **given: Belief) -> Belief:
         """The joint mixture of all the channels that are not given, laid end to end."""
         bound, cavities = self.bind_to(given)
+        if bound.domain.curved:
+            raise NoRuleError(
+                "solve() needs flat spaces. Ask for one channel's message(), or infer."
+            )
         unknown = [index for index, name in enumerate(self.channels) if name not in given]
         if not unknown:
             raise ValueError("every channel is given; log_partition() tells how well they fit")

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from lenticulum.factors.linear_gaussian import LinearGaussian
 from lenticulum_core import GaussianSite, LinearisedFactor, Real, Space
 from lenticulum_core.arrays import Array, finite_array, frozen
+from lenticulum_core.manifolds.spaces import from_scipy
+from lenticulum_core.nonlinear.losses import Loss, checked_loss
 
 
 class UserFunction(LinearisedFactor):
@@ -30,12 +32,13 @@ class UserFunction(LinearisedFactor):
         var: ArrayLike | None,
         jacobian: Callable[..., Any] | None,
         data: Sequence[ArrayLike],
+        loss: Loss | None = None,
     ) -> None:
         if not (callable(function) and (jacobian is None or callable(jacobian))):
             raise TypeError(f"{self.name} takes a function, and optionally another as its jacobian")
         if not isinstance(data, tuple | list):
             raise TypeError("data must be a tuple with an array for each further argument")
-        self.function, self._jacobian = function, jacobian
+        self.function, self._jacobian, self.loss = function, jacobian, checked_loss(loss)
         self._spread: LinearGaussian | None = LinearGaussian(1.0, cov=cov, var=var)
         columns = np.broadcast_arrays(*(finite_array(column, "data") for column in data))
         self.data = frozen(np.stack(columns, axis=-1) if columns else np.zeros(0))
@@ -50,12 +53,12 @@ class UserFunction(LinearisedFactor):
     def output_space(self, spaces: Sequence[Space]) -> Space:
         """That of the function's values, found by calling it. This checks that it is vectorised."""
         for space in spaces:
-            if not isinstance(space, Real):
+            if not (isinstance(space, Real) or space.curved):
                 raise ValueError(
-                    f"{self.name} needs Real spaces, not {space}; Switch takes a discrete one"
+                    f"{self.name} needs continuous spaces, not {space}; Switch takes a discrete one"
                 )
-        size = sum(space.dimension for space in spaces)
-        lead = (size + 11, size + 12)
+        point = np.concatenate([s.retract(s.identity(), np.full(s.dimension, 0.7)) for s in spaces])
+        lead = (len(point) + 11, len(point) + 12)
         one = self.replace(
             data=self.data.reshape(-1, self.data.shape[-1])[0]
             if self.data.size
@@ -63,7 +66,7 @@ class UserFunction(LinearisedFactor):
         )
         try:
             with np.errstate(all="ignore"):
-                shape = one.raw(self.function, np.full((*lead, size), 0.7), spaces).shape
+                shape = one.raw(self.function, np.tile(point, (*lead, 1)), spaces).shape
         except (TypeError, ValueError, IndexError) as error:
             raise ValueError(
                 f"the function failed on arrays of points ({error}). {_ADVICE}"
@@ -77,6 +80,7 @@ class UserFunction(LinearisedFactor):
     def raw(self, function: Callable[..., Any], points: Array, spaces: Sequence[Space]) -> Array:
         """What a function returns, as one array. A list of coordinates goes along the last axis."""
         values = function(*self._arguments(points, spaces))
+        values = from_scipy(values)
         if isinstance(values, list | tuple):
             values = np.stack(np.broadcast_arrays(*values), axis=-1)
         return np.asarray(values, dtype=float)
@@ -109,7 +113,7 @@ class UserFunction(LinearisedFactor):
     def _arguments(self, points: Array, spaces: Sequence[Space]) -> list[Array]:
         values, first = [], 0
         for space in spaces:  # copies, in case the function writes to its arguments
-            part = points[..., first : (first := first + space.dimension)]
+            part = points[..., first : (first := first + space.width)]
             values.append(space.unpack(part.copy(order="K")))
         return [*values, *(self.data[..., column] for column in range(self.data.shape[-1]))]
 

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from lenticulum.learning.search import Summit
 
 MOST_COORDINATES = 2_000
-_FEW = 6
 _RUNAWAY = 1e4  # a factor by which a parameter has moved
 
 
@@ -31,7 +30,7 @@ def learn(
     initial: Mapping[str, Any],
     *,
     fixed: Collection[str] = (),
-    method: str | None = None,
+    method: str = "BFGS",
     gain: float = 1e-7,
     **options: Any,
 ) -> Learned:
@@ -42,8 +41,7 @@ def learn(
             ``Probabilities``, ``Free`` or ``Fixed``. A bare value keeps to whichever of these sets
             the factors insist on.
         fixed: the names of parameters that keep their first value.
-        method: one of ``scipy.optimize.minimize`` that needs no Hessian. By default BFGS, or for
-            many numbers L-BFGS-B, which finds their common scale sooner.
+        method: one of ``scipy.optimize.minimize`` that needs no Hessian.
         gain: the search ends when the log evidence grows by less than this.
         options: for ``infer``.
 
@@ -56,7 +54,6 @@ def learn(
     if not gain > 0:
         raise ValueError(f"gain is {gain}; it must be positive")
     evidence = Evidence(build, _constraints(build, initial, fixed), options)
-    method = method or ("BFGS" if len(evidence.names) <= _FEW else "L-BFGS-B")
     first = evidence.begin()
     _refuse_rescaling(evidence, first)
     learned = Learned(evidence, climb(evidence, first, method, gain), options)

@@ -20,6 +20,7 @@ from mycelium.fusion import Fuser, Fusion
 from mycelium.model import Model
 from mycelium.posterior import Answers, Posterior
 from mycelium.routes.by_cases import by_cases
+from mycelium.routes.by_descent import by_descent, needs_descent
 from mycelium.routes.by_fusion import fuse
 from mycelium.routes.by_schedule import pass_messages
 from mycelium.routes.request import Request
@@ -33,6 +34,8 @@ def by_best_route(request: Request) -> Posterior:
     if request.fusers:
         request = request._replace(fusers=[*request.fusers, FamilyFuser()])
     model, fusers = request.model, request.fusers
+    if fusers and request.schedule is None and needs_descent(model):
+        return by_descent(request._replace(model=given_data(model)))
     owners = {next((f for f in fusers if f.handles(space)), None) for space in model.populations}
     if request.schedule is None and None not in owners:
         try:

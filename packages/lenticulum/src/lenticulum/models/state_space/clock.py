@@ -85,7 +85,8 @@ class Clock(NamedTuple):
             raise ValueError("dates under a microsecond apart cannot be told apart; give numbers")
         if any_of(gaps < 0):
             raise ValueError(
-                f"the time of row {np.argmax(gaps < 0) + 1} goes backwards. Sort the rows, or give plain values."
+                f"the time of row {np.argmax(gaps < 0) + 1} goes backwards. "
+                "Sort the rows, or give plain values."
             )
         if step is None:
             step = (

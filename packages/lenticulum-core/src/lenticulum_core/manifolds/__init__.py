@@ -1,0 +1,1 @@
+"""Angles, rotations and poses: their spaces, and Gaussians in their tangent spaces."""

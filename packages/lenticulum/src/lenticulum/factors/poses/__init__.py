@@ -1,0 +1,1 @@
+"""Measurements of poses and of the points that they see."""

@@ -1,0 +1,1 @@
+"""Models with angles, rotations or poses: find the mode, then solve in the flat chart there."""

@@ -1,0 +1,169 @@
+"""Gauss–Newton on points alone. No covariance is needed until they have settled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from lenticulum_core import Space
+from lenticulum_core.arrays import EPSILON, Array
+from mycelium.convergence import Progress
+from mycelium.curved.chart import in_steps, is_continuous
+from mycelium.curved.terrain import Points, Survey, Term, has_exact_rows, survey
+from mycelium.fusion import Fuser, stepper
+from mycelium.model import Group, Model
+from mycelium.relinearising import searched
+
+_MEMORY = 5  # steps that are mixed
+_COOLING = 2.0
+
+
+class Descent:
+    """Lowers the cost of some terms. Their symbolic work is done once."""
+
+    def __init__(self, model: Model, terms: Sequence[Term], fuser: Fuser, first: Survey) -> None:
+        self.terms, self._model = terms, model
+        groups = [
+            Group(tuple(s.tangent for s in term.plate.factor.spaces), term.plate.ids, None)
+            for term in terms
+        ]
+        populations = in_steps(model, everywhere=True)
+        flat = Model({s: own for s, own in populations.items() if is_continuous(s)}, [])
+        self.fused = stepper(fuser, flat, groups, first.sites)
+
+    def anneal(self, here: Survey) -> Survey:
+        """From a heat at which doubtful terms are plain squares, down to their own shape."""
+        squares = [
+            float(np.max(term.survey(here.points, 1e100)[1]))
+            for term in self.terms
+            if term.doubtful
+        ]
+        heat = 2 * max(squares, default=0.0)
+        while heat > 1:
+            here = survey(self.terms, here.points, heat)
+            step, length = self._step(here, fresh=True)
+            here = self._along(here, step, length, heat)[0]
+            heat /= _COOLING
+        return survey(self.terms, here.points)
+
+    def run(self, here: Survey, progress: Progress) -> Survey:
+        """Step until ``progress`` is satisfied. The cost never rises, exact rows aside.
+
+        A step's length is in the posterior's metric, so no coordinate moves by more deviations.
+        While the tangents predict well, the last factorisation serves again and steps are mixed.
+        """
+        self._refuse_undefined(here)
+        lengths: list[float] = []
+        past: list[tuple[Array, Array]] = []
+        fresh, blur = True, _blur(here)
+        while progress.running:
+            step, length = self._step(here, fresh=fresh)
+            lengths.append(length)
+            left = _distance_left(lengths, blur, here.cost)
+            there, taken = self._mixed(here, step, past)
+            if there is None:
+                past.clear()
+                there, share = self._along(here, step, length)
+                taken = share * step
+            gain, promise = here.cost - there.cost, length**2 / 2
+            predicted = abs(gain - promise) <= promise / 2 + _rounding(here.cost, blur)
+            slow = len(lengths) > 1 and length > lengths[-2] / 2 and not fresh
+            past[:] = [*past[-_MEMORY:], (step, taken)] if predicted or length < 1 else []
+            fresh = slow or not predicted or _far(step, here, self._model)
+            stalled, here = there is here and not fresh, there
+            progress.record(length, left=left)
+            if stalled and not progress.converged and lengths[-2:-1] == [length]:
+                progress.failure = "no step, however short, lowers the cost"
+        return here
+
+    def _step(self, here: Survey, *, fresh: bool) -> tuple[Array, float]:
+        offsets, square = self.fused.step(here.sites, refactor=fresh)
+        flat = np.concatenate([offsets[space.tangent].ravel() for space in here.points])
+        return flat, math.sqrt(max(square, 0.0))
+
+    def _moved(self, here: Survey, step: Array, heat: float = 1.0) -> Survey:
+        steps = _by_space(step, here.points)
+        points = {space: space.retract(own, steps[space]) for space, own in here.points.items()}
+        return survey(self.terms, points, heat)
+
+    def _along(
+        self, here: Survey, step: Array, length: float, heat: float = 1.0
+    ) -> tuple[Survey, float]:
+        """The longest share of a step that gains enough; or none of it."""
+        tried: dict[float, Survey] = {}
+        exact, slack = has_exact_rows(here.sites), _rounding(here.cost, 0.0)
+
+        def gain(share: float) -> float:
+            there = tried[share] = self._moved(here, share * step, heat)
+            return math.inf if exact and there.cost < math.inf else here.cost - there.cost + slack
+
+        share = searched(gain, length**2 / 2)
+        return (here, 0.0) if share is None else (tried[share], share)
+
+    def _mixed(
+        self, here: Survey, step: Array, past: list[tuple[Array, Array]]
+    ) -> tuple[Survey | None, Array]:
+        """Anderson's combination of the last steps, if it does not raise the cost."""
+        if not past or has_exact_rows(here.sites):
+            return None, step
+        changes = np.diff([*(proposed for proposed, _ in past), step], axis=0)
+        gram, overlap = np.einsum("in,jn->ij", changes, changes), np.einsum("in,n", changes, step)
+        weights = np.linalg.lstsq(gram, overlap, rcond=1e-12)[0]
+        mixed = step - np.einsum("i,in->n", weights, changes + [taken for _, taken in past])
+        there = self._moved(here, mixed)
+        lower = there.cost <= here.cost + _rounding(here.cost, 0.0)
+        return there if lower else None, mixed
+
+    def _refuse_undefined(self, here: Survey) -> None:
+        for term, site in zip(self.terms, here.sites, strict=True) if here.cost == np.inf else ():
+            if (bad := ~np.isfinite(site.targets**2).all(axis=-1)).any():
+                raise ValueError(
+                    f"{self._model.describe(term.plate, int(bad.argmax()))} is not finite where "
+                    "the search begins. Give start= within its domain."
+                )
+
+
+def _by_space(step: Array, points: Points) -> Mapping[Space, Array]:
+    steps, first = {}, 0
+    for space, own in points.items():
+        part = step[first : (first := first + len(own) * space.dimension)]
+        steps[space] = part.reshape(len(own), space.dimension)
+    return steps
+
+
+def _far(step: Array, here: Survey, model: Model) -> bool:
+    """Whether a step turns anything so far that the last factorisation is out of date."""
+    steps = _by_space(step, here.points)
+    turns = (np.abs(steps[s][:, getattr(s, "shifts", 0) :]).max() for s in steps if s.curved)
+    return bool(max(turns, default=0.0) > 0.03)
+
+
+def _blur(here: Survey) -> float:
+    """The length of a step that only the rounding of the points would cause."""
+    size = max(float(np.abs(own).max(initial=0.0)) for own in here.points.values())
+    total = 0.0
+    for site in here.sites:
+        weights = 1 / np.where(site.variances > 0, site.variances, np.inf)
+        lengths = np.einsum("...ij,...ij->...i", site.rows, site.rows)
+        total += float((np.broadcast_to(lengths * weights, site.targets.shape)).sum())
+    return 2 * EPSILON * size * math.sqrt(total)
+
+
+def _rounding(cost: float, blur: float) -> float:
+    return 1e-12 * (1 + abs(cost)) + blur * (blur + math.sqrt(2 * abs(cost)))
+
+
+def _distance_left(lengths: list[float], blur: float, cost: float) -> float:
+    """After the last step. Steps that neither shrink nor show in the cost are rounding."""
+    last = lengths[-1]
+    if last <= blur or (
+        len(lengths) > 4 and min(lengths[-5:-1]) <= last < 1e-7 * (1 + cost) ** 0.5
+    ):
+        return 0.0
+    if len(lengths) < 2:
+        return 1e3 * last
+    recent = lengths[-3:]
+    rate = max(0.1, *(b / max(a, 1e-300) for a, b in zip(recent, recent[1:], strict=False)))
+    return last * 2 * rate / (1 - rate) if rate < 0.99 else 1e3 * last

@@ -1,0 +1,157 @@
+"""The route for angles, rotations and poses: descend to the mode, and linearise there."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lenticulum_core import Choice, ContradictionError, Real
+from mycelium.convergence import Progress
+from mycelium.curved.chart import Carried, Lifted, charted, is_continuous
+from mycelium.curved.descent import Descent
+from mycelium.curved.peak import Peak, discrete_part
+from mycelium.curved.placing import askew, completed, given_points, rotations_first
+from mycelium.curved.rings import Rings
+from mycelium.curved.terrain import Points, Survey, Term, survey, terms_of
+from mycelium.enumeration import Cases, WeightedCases
+from mycelium.fusion import Fuser, Fusion
+from mycelium.graph import resolve
+from mycelium.model import Model
+from mycelium.posterior import Answers, Posterior
+from mycelium.routes.by_fusion import fuse
+from mycelium.routes.request import Request
+from mycelium.starting import Guess
+from mycelium.variables import as_array
+
+_MOST_CASES = 1024
+
+
+def needs_descent(model: Model) -> bool:
+    """Whether it has curved variables, or factors whose solutions are whole rings."""
+    return any(space.curved for space in model.populations) or any(
+        getattr(plate.factor, "surrounds", False) for plate in model.plates
+    )
+
+
+def by_descent(request: Request) -> Posterior:
+    """Every case of the switches and mixtures, if there are few; otherwise one descent."""
+    cases = Cases(request.model)
+    choices = any(isinstance(plate.factor, Choice) for plate in request.model.plates)
+    answers: Answers
+    if choices and cases.fit(request.max_components or _MOST_CASES):
+        solved, runs = [], []
+        for case in cases:
+            progress = Progress(request.progress.tol, request.progress.limit)
+            own = request._replace(model=case.model, progress=progress)
+            try:
+                solved.append((case.key, _with_rings(own)))
+                solved[-1][1].log_partition()
+            except ContradictionError:
+                solved = [pair for pair in solved if pair[0] != case.key]
+                continue
+            runs.append(progress)
+        answers = WeightedCases(solved)  # type: ignore[arg-type]
+        matter = [run for run, log in zip(runs, answers.log_weights, strict=True) if log > -28]
+        request.progress.adopt(max(matter, key=lambda run: (not run.converged, len(run.steps))))
+    else:
+        answers = _with_rings(request)
+    return request.finished(answers, "descent")
+
+
+def _with_rings(request: Request) -> Answers:
+    points = given_points(request.model, request.guesses)
+    if request.start is not None:
+        points = _resumed(request, points)
+
+    def solve(model: Model, start: Points, settled: bool) -> Carried:
+        request.progress.restart()
+        return _one_valley(request._replace(model=model), start, settled)
+
+    rings = Rings(request.model)
+    return rings.solve(solve, points) if rings else solve(request.model, points, False)
+
+
+def _one_valley(request: Request, given: Points, settled: bool) -> Carried:
+    """``settled`` says that the given points are where to descend from, whatever they look like."""
+    model, fuser = request.model, next(f for f in request.fusers if f.handles(Real()))
+    terms = terms_of(model, _switch_priors(request))
+    own, progress = list(terms.values()), request.progress
+    starts = _starts(model, own, given, fuser, settled)
+    descent = Descent(model, own, fuser, starts[0])
+    bottom = _lowest(descent, starts, progress, anneal=not settled)
+    rest = [p for at, p in enumerate(model.plates) if at not in terms or len(terms[at].options) > 1]
+    if not any(is_continuous(space) for plate in rest for space in plate.factor.spaces):
+        return Peak(model, descent, bottom, request.fusers)
+    # What is not Gaussian even locally is left to the flat routes, starting from here.
+    guesses = [
+        Guess.everywhere(
+            space.tangent, 0 * points[:, : space.dimension] if space.curved else points
+        )
+        for space, points in bottom.points.items()
+    ]
+    progress.restart()
+    flat = request._replace(model=charted(model, bottom.points), guesses=guesses, start=None)
+    return Lifted(
+        model, bottom.points, fuse(flat._replace(fusers=request.summing or request.fusers))
+    )
+
+
+def _starts(
+    model: Model, terms: list[Term], given: Points, fuser: Fuser, settled: bool
+) -> list[Survey]:
+    """The given points if they look sound. Otherwise our own, and the given too if they are lower."""
+    whole = not any(np.isnan(own).any() for space, own in given.items() if space.curved)
+    theirs = survey(terms, completed(model, given)) if whole else None
+    if theirs is not None and (settled or not askew(terms, theirs.points)):
+        return [theirs]
+    data = given_points(model, ())
+    placed = rotations_first(
+        model, terms, {**data, **{s: p for s, p in given.items() if s.curved}}, fuser
+    )
+    ours = survey(terms, completed(model, placed))
+    return [ours] if theirs is None or ours.cost <= theirs.cost else [ours, theirs]
+
+
+def _lowest(descent: Descent, starts: list[Survey], progress: Progress, *, anneal: bool) -> Survey:
+    if anneal and any(term.doubtful for term in descent.terms):
+        starts = [descent.anneal(starts[0]), *starts]
+    runs = []
+    for start in starts:
+        if not runs or len(progress.steps) < progress.limit:
+            progress.restart()
+            runs.append((descent.run(start, progress), progress.snapshot()))
+    bottom, run = min(runs, key=lambda pair: pair[0].cost - 1e-6 * pair[1].converged)
+    progress.adopt(run)
+    return min([bottom, *starts], key=lambda own: own.cost) if len(runs) < len(starts) else bottom
+
+
+def _switch_priors(request: Request) -> dict[int, np.ndarray]:
+    """For each plate with a switch, what the discrete factors alone say of that."""
+    model = request.model
+    switches = {
+        position: plate
+        for position, plate in enumerate(model.plates)
+        if isinstance(plate.factor, Choice) and plate.factor.labelled
+    }
+    if not switches:
+        return {}
+    labels = Fusion(discrete_part(model), request.summing or request.fusers)
+    return {
+        position: labels.marginal(plate.factor.spaces[0], plate.ids[0]).log_table()
+        for position, plate in switches.items()
+    }
+
+
+def _resumed(request: Request, points: Points) -> Points:
+    """With an earlier result's means, for the variables that it shares."""
+    earlier = request.start
+    assert earlier is not None
+    for name in earlier:
+        handle = resolve(name, request.graph.identity, request.graph.handles())
+        if handle.space in points and (belief := earlier[name]).proper().all():
+            own = points[handle.space]
+            ids = as_array(handle.ids())
+            if belief.batch_shape == handle.shape:
+                means = np.broadcast_to(belief.moments()[0], (*handle.shape, own.shape[-1]))
+                known = request.model.populations[handle.space].known()[ids, None]
+                own[ids] = np.where(known, own[ids], means.reshape(len(ids), -1))
+    return points
