@@ -15,8 +15,8 @@ from support import oracle
 @pytest.fixture
 def fallbacks(monkeypatch):
     """Sends even the smallest loop to the information form, and lists the solves that came back."""
-    monkeypatch.setattr(routing, "_WIDE", 0)
-    monkeypatch.setattr(routing, "_WORTHWHILE", 0)
+    monkeypatch.setattr(routing, "_LEAST_WORK", 0)
+    monkeypatch.setattr(routing, "_LEAST_WORK_PER_PIVOT", 0)
     calls, solve = [], safeguards.solve
     monkeypatch.setattr(safeguards, "solve", lambda *args: calls.append(1) or solve(*args))
     return calls
@@ -210,8 +210,8 @@ def test_iterated_sites_are_allowed_more_rounding(fallbacks):
 
 
 def test_a_fuser_reuses_its_order_for_the_same_links(monkeypatch):
-    searches, search, fuser = [], ordering._by_least_fill, GaussianFuser()
-    monkeypatch.setattr(ordering, "_by_least_fill", lambda *a: searches.append(1) or search(*a))
+    searches, search, fuser = [], ordering._greedy, GaussianFuser()
+    monkeypatch.setattr(ordering, "_greedy", lambda *a: searches.append(1) or search(*a))
     for dimension, chords, count in (2, 80, 1), (3, 80, 1), (3, 81, 2):
         web = Web(40, dimension, chords, fuser)
         values = web.fused.step([web.site(0)])[0][web.space]

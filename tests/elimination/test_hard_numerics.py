@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import linalg, sparse, stats
 
 import lenticulum as ln
+from lenticulum.gaussian import safeguards
+from lenticulum.models import Matern
 
 
 def state_space(step, noise, design, var, data, start=None):
@@ -184,3 +186,15 @@ def test_a_tangle_is_refused_without_a_search_but_a_wide_tree_of_loops_is_not():
     child = np.arange(1, size)
     triangles = np.r_[(child - 1) // 2, child[::2]], np.r_[child, child[1::2]]
     assert ln.infer(ring_of(*triangles, size), max_memory=1e8).exact
+
+
+def test_stiff_chains_linked_through_exact_readouts_need_no_pivoted_route(monkeypatch):
+    monkeypatch.delattr(safeguards, "Clusters")
+    times, g = np.array([0, 1e-70, 1, 1 + 1e-12, 1 + 2e-12, 3, 3 + 1e-6]), ln.FactorGraph()
+    parts = Matern(1.5, 0.7).add_to(g, "f", times), Matern(0.5, 1.3).add_to(g, "noise", times)
+    g.add(ln.LinearGaussian(1, 1, var=0.1), *parts, g.variable("y", shape=len(times)))
+    g.observe("y", np.cos(times))
+    gaps = np.abs(times[:, None] - times)
+    smooth = (1 + 3**0.5 * gaps / 0.7) * np.exp(-(3**0.5) * gaps / 0.7)
+    total = smooth + np.exp(-gaps / 1.3) + 0.1 * np.eye(len(times))
+    assert_allclose(ln.infer(g)["f"].mean, smooth @ np.linalg.solve(total, np.cos(times)), 1e-10)

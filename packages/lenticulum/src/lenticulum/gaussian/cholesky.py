@@ -9,7 +9,13 @@ from functools import partial
 import numpy as np
 
 from lenticulum.compiled.lanes import LANES
-from lenticulum.gaussian.conditionals import Conditionals, Moments, aligned_zeros
+from lenticulum.gaussian.conditionals import (
+    NOTHING,
+    Conditionals,
+    Moments,
+    aligned_zeros,
+    far_from_origin,
+)
 from lenticulum.gaussian.kernels import rotations as tally
 from lenticulum.gaussian.kernels.information import Shift, factorise
 from lenticulum.gaussian.kernels.inversion import invert, judge_pivots, solve_in_place
@@ -23,7 +29,6 @@ _CANCELLED = 1e12  # a diagonal entry over its pivot
 _ACCURACY = 1e-9  # of a variance, relative; and of a mean, in deviations
 _ITERATED_ACCURACY = 4e-7
 _MOST_REFINEMENTS = 3
-_DWARFING = 1e4
 
 
 class Cholesky(Conditionals):
@@ -36,6 +41,7 @@ class Cholesky(Conditionals):
         self._blocks = aligned_zeros(supernodes.workspace + 2 * LANES)
         self._widest_term = max(self.problem.widths)
         self._spare = np.empty(supernodes.widest + LANES)
+        self._pool: Array = NOTHING
         self._factorised = False
 
     def step(self, sites: Sequence[GaussianSite], refactor: bool) -> tuple[Array, float] | None:
@@ -49,7 +55,10 @@ class Cholesky(Conditionals):
     def solve(
         self, sites: Sequence[GaussianSite], origin: Array | None
     ) -> tuple[Moments, float] | None:
-        """The moments and the log-partition, or None if rounding may have spoilt them."""
+        """The moments and the log-partition, or None if rounding may have spoilt them.
+
+        Only the conditionals are kept, so this is the last factorisation.
+        """
         self._load(sites, origin)
         slopes = self._slopes(self._origin, shifted=origin is not None)
         if not self._factorise(slopes):
@@ -62,6 +71,7 @@ class Cholesky(Conditionals):
             return None
         if (refined := self._refine(self._descend(self._origin, slopes)[0], error)) is None:
             return None
+        del self._blocks, self._pool
         means = np.where(self.unknowns.unknown, refined[0], 0.0)
         return Moments(means, covs, joints, np.zeros(len(means), dtype=np.uint8), 0), refined[1]
 
@@ -86,13 +96,12 @@ class Cholesky(Conditionals):
         surplus = sums[tally.RESIDUALS] - np.count_nonzero(self.unknowns.unknown)
         exponent = sums[tally.SQUARES] - length + sums[tally.LOGS] + math.log(sums[tally.PRODUCT])
         total = self._log_scale - (exponent - self._log_volume + surplus * LOG_TWO_PI) / 2
-        # Quadratics measured from far away leave the evidence as a difference of large numbers.
-        sound = math.isfinite(total) and -sums[tally.SQUARES] <= _DWARFING * (1 + abs(total))
+        sound = math.isfinite(total) and not far_from_origin(min(sums[tally.SQUARES], 0), total)
         return (point, float(total)) if sound else None
 
     def _load(self, sites: Sequence[GaussianSite], origin: Array | None) -> None:
         self.sites, self._origin = sites, self.problem.origin_or_zero(origin)
-        self._terms, self._pool, self._log_scale = self.problem.pack(sites, origin)
+        self._terms, self._pool, self._log_scale = self.problem.pack(sites, origin, self._pool)
         self._tallest = max(site.rows.shape[-2] for site in sites)
 
     def _slopes(self, values: Array, *, shifted: bool) -> Slopes:

@@ -87,6 +87,11 @@ class Conditionals:
         return sides
 
 
+def far_from_origin(constant: float, log_partition: float) -> bool:
+    """Whether quadratics measured from far away left the evidence a difference of large numbers."""
+    return abs(constant) > 1e4 * (1 + abs(log_partition))
+
+
 def aligned_zeros(count: int) -> Array:
     """Zeros that start on a cache line."""
     memory = np.zeros(count + LINE)

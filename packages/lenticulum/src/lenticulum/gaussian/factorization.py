@@ -9,7 +9,14 @@ import numpy as np
 
 from lenticulum.compiled.lanes import LANES
 from lenticulum.gaussian.analysis import Analysis
-from lenticulum.gaussian.conditionals import LINE, NOTHING, Conditionals, Moments, aligned_zeros
+from lenticulum.gaussian.conditionals import (
+    LINE,
+    NOTHING,
+    Conditionals,
+    Moments,
+    aligned_zeros,
+    far_from_origin,
+)
 from lenticulum.gaussian.kernels import rotations as tally
 from lenticulum.gaussian.kernels.backward import Results, find_moments
 from lenticulum.gaussian.kernels.forward import Bench, Numbers, eliminate
@@ -51,8 +58,7 @@ class Factorization(Conditionals):
         exponent += sum(math.log(own[tally.PRODUCT]) for own in tallies)
         self.log_partition = log_scale - (exponent + summed(tally.RESIDUALS) * LOG_TWO_PI) / 2
         self.in_range = math.isfinite(self.log_partition) and not summed(tally.UNDERFLOW)
-        # Quadratics measured from far away leave the evidence as a difference of large numbers.
-        self.far_from_origin = abs(constant) > 1e4 * (1 + abs(self.log_partition))
+        self.far_from_origin = far_from_origin(constant, self.log_partition)
 
     def moments(self) -> Moments:
         """Every unknown's mean and covariance, and the joint covariances that were asked for."""

@@ -41,7 +41,8 @@ def find_order(
 
     Chains and trees are taken from all their ends at once, which suits two threads. With
     ``outputs_first`` they go from effects to causes instead. That is the stable way through
-    noiseless steps, since the other one would run a decay backwards.
+    noiseless steps, since the other one would run a decay backwards. Loops then go by
+    rounds of least degree, which takes the exact functions of a chain's states before the states.
     """
     sizes = problem.unknowns.sizes
     if not len(last) and (chain := _along_chains(problem, outputs_first)) is not None:
@@ -51,20 +52,22 @@ def find_order(
     leaves = np.empty(len(sizes), dtype=np.int32)
     scratch = np.zeros(3 * len(sizes) + len(problem.terms.batch_of), dtype=np.int32)
     leaves = leaves[: peel(problem.terms, waiting, scratch, leaves, outputs_first)]
-    core = _search(problem, waiting, max_memory, last_order) if waiting.any() else leaves[:0]
+    core: Integers = leaves[:0]
+    if waiting.any():
+        core = _search(problem, waiting, max_memory, outputs_first, last_order)
     nodes = np.concatenate([leaves, core, np.array(last, dtype=int)], dtype=np.int32)
     return Order(nodes, nested=False, searched=len(core) > 0)
 
 
 def _search(
-    problem: Problem, chosen: Mask, max_memory: float, last_order: LastOrder | None
+    problem: Problem, chosen: Mask, max_memory: float, by_rounds: bool, last_order: LastOrder | None
 ) -> Integers:
     if last_order is None:
-        return _by_least_fill(problem, chosen, max_memory)
-    links = _links(problem, chosen)
+        return _greedy(problem, chosen, max_memory, by_rounds)
+    links = by_rounds, _links(problem, chosen)
     if (order := last_order.get(links)) is None:
         last_order.clear()
-        order = last_order[links] = _by_least_fill(problem, chosen, max_memory)
+        order = last_order[links] = _greedy(problem, chosen, max_memory, by_rounds)
     return order
 
 
@@ -113,11 +116,13 @@ def _constant_step(first: Ids, second: Ids) -> int:
     return step if (as_array(second) - as_array(first) == step).all() else 0
 
 
-def _by_least_fill(problem: Problem, chosen: Mask, max_memory: float) -> Integers:
+def _greedy(problem: Problem, chosen: Mask, max_memory: float, by_rounds: bool) -> Integers:
     """A greedy order. Hubs go last without a search, whose time is quadratic in their degree."""
     terms, count = problem.terms, int(np.count_nonzero(chosen))
     pairs = zip(problem.groups, problem.live_channels, strict=True)
     ends = sum(group.size * len(live) for group, live in pairs if len(live) > 1)
+    if by_rounds:
+        terms = terms._replace(sizes=chosen.astype(np.uint16))
     sizes = terms.sizes[chosen]
     graph = Graph(
         np.zeros(len(chosen), dtype=VERTEX),
@@ -127,13 +132,15 @@ def _by_least_fill(problem: Problem, chosen: Mask, max_memory: float) -> Integer
         np.full(int(sizes.sum()) + 1, -1, dtype=np.int32),
         np.full(1 << count.bit_length(), -1, dtype=np.int32),
         int(sizes.min()),
+        by_rounds,
     )
     hubs, order = chosen.copy(), np.empty(count, dtype=np.int32)
     cliques = find_cliques(terms, hubs, graph, max(16, int(4 * count**0.5)))
-    if tangled := order_greedily(graph, cliques, order, widest_front(max_memory)):
-        need = f"over {front_bytes(widest_front(max_memory)) / 2**30:.3g} GiB"
+    widest = widest_front(max_memory)
+    if order_greedily(graph, cliques, order, widest):
+        need = f"over {front_bytes(widest) / 2**30:.3g} GiB"
         raise too_large(
-            f"{need}, for {tangled:,} coordinates that are tangled together", max_memory
+            f"{need}, for more than {widest:,} coordinates tangled together", max_memory
         )
     order[count - np.count_nonzero(hubs) :] = np.flatnonzero(hubs)
     return order

@@ -52,9 +52,12 @@ class Problem:
         return Problem(self.unknowns, [*self.groups, group], [*self.joints, *extra])
 
     def pack(
-        self, sites: Sequence[GaussianSite], origin: Array | None
+        self, sites: Sequence[GaussianSite], origin: Array | None, spent: Array | None = None
     ) -> tuple[Terms, Array, float]:
-        """The terms, a pool of the sites' numbers, and the log of the scale that the pool omits."""
+        """The terms, a pool of the sites' numbers, and the log of the scale that the pool omits.
+
+        A ``spent`` pool is overwritten if it has the right size, since fresh pages are slow.
+        """
         pool: list[Array] = [np.zeros(0)]
         records, used, log_scale = [], 0, self.unknowns.log_scale
 
@@ -76,7 +79,8 @@ class Problem:
             joint_at = self.joints[index].start if index in self.joints else -1
             records.append((*outline, *site.rows.shape[-2:], *numbers, curvature_at, joint_at))
         terms = self.terms._replace(batches=np.array(records, dtype=BATCH))
-        return terms, np.concatenate(pool), log_scale
+        out = spent if spent is not None and len(spent) == used else None
+        return terms, np.concatenate(pool, out=out), log_scale
 
     def origin_or_zero(self, origin: Array | None) -> Array:
         """``origin``; without one, the data for what is known and 0 for the unknowns."""

@@ -15,8 +15,10 @@ from lenticulum_core import GaussianSite
 from lenticulum_core.arrays import Array, all_of
 from lenticulum_core.batching import lazy
 
-_WIDE = 5  # coordinates in the typical pivot's front
-_WORTHWHILE = 20_000  # Σ pivots · width², below which the rotations take next to no time
+# Work is Σ pivots · width². Below these amounts the rotations are as fast.
+_LEAST_WORK = 150_000
+_LEAST_WORK_PER_PIVOT = 200
+_STEP_ADVANTAGE = 8  # steps share one analysis, and some need no factorisation
 _PATIENCE = 2  # refusals in a row, after which an iteration keeps to the rotations
 
 
@@ -30,7 +32,7 @@ class Router:
 
     def solve(self, sites: Sequence[GaussianSite], origin: Array | None) -> safeguards.Outcome:
         """A checked solution, with the unknowns measured from ``origin``."""
-        if self._refusals < _PATIENCE and (factors := self._cholesky(sites)):
+        if self._refusals < _PATIENCE and (factors := self._cholesky(sites, 1)):
             self._kept = None  # the outcome will draw its samples from this memory
             with np.errstate(all="ignore"):
                 solved = factors.solve(sites, origin)
@@ -42,22 +44,25 @@ class Router:
 
     def step(self, sites: Sequence[GaussianSite], refactor: bool) -> tuple[Array, float]:
         """The unchecked mean x of every coordinate, and xᵀΛx."""
-        self._kept = self._cholesky(sites)
+        self._kept = self._cholesky(sites, _STEP_ADVANTAGE)
         found = self._kept.step(sites, refactor) if self._kept else None
         return found or Factorization(self.analysis, sites).step()
 
-    def _cholesky(self, sites: Sequence[GaussianSite]) -> Cholesky | None:
-        if not (self._pays and all(all_of(site.variances) for site in sites)):
+    def _cholesky(self, sites: Sequence[GaussianSite], advantage: float) -> Cholesky | None:
+        pays = self._kept or (self.analysis.order.searched and self._pays(advantage))
+        if not (pays and all(all_of(site.variances) for site in sites)):
             return None
         return self._kept or (Cholesky(self._supernodes) if self._supernodes.fits else None)
 
+    def _pays(self, advantage: float) -> bool:
+        work, pivots = self._work
+        return advantage * work >= max(_LEAST_WORK, _LEAST_WORK_PER_PIVOT * pivots)
+
     @lazy
-    def _pays(self) -> bool:
-        if not self.analysis.order.searched:
-            return False
+    def _work(self) -> tuple[float, int]:
         fronts = self.analysis.tree.fronts
         work = (fronts["pivots"] * np.square(fronts["width"], dtype=float)).sum()
-        return bool(work >= max(_WORTHWHILE, _WIDE**2 * fronts["pivots"].sum()))
+        return float(work), int(fronts["pivots"].sum())
 
     @lazy
     def _supernodes(self) -> Supernodes:

@@ -13,8 +13,8 @@ from lenticulum.gaussian.kernels.records import Records, Terms, fields, node_of
 from lenticulum_core.arrays import Mask
 
 # A weight counts coordinates, and is 0 for a vertex that is out of the graph. ``start`` and
-# ``count`` give a run of ``links`` or ``members``. ``before`` and ``after`` chain the vertices of
-# one ``score``, and ``twin`` those that have been merged. ``mark`` tells who last visited.
+# ``count`` give a run of ``links`` or ``members``. ``before`` and ``after`` make a ring of the
+# vertices of one ``score``, and ``twin`` chains merged ones. ``mark`` tells who last visited.
 VERTEX = np.dtype(
     fields("start")
     + fields("count weight degree mark score before after twin last_twin", np.int32),
@@ -33,6 +33,7 @@ class Graph(NamedTuple):
     queues: NDArray[np.int32]  # for each score, the first vertex
     digests: NDArray[np.int32]  # a hash table, whose length is a power of 2
     unit: int  # the smallest weight
+    by_rounds: bool  # whether all vertices of the least degree go before any that they affect
 
 
 @step

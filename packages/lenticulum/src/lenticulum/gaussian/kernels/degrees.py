@@ -18,25 +18,30 @@ from lenticulum_core.arrays import Integers
 
 @step
 def _enqueue(graph: Graph, node: int, joined: int) -> int:
-    """File a vertex under the root of its fill, if ``joined`` of its neighbours are a clique."""
+    """File a vertex under the root of its fill, if ``joined`` of its neighbours are a clique.
+
+    It goes first in its ring. In a search by rounds it goes last, and under its degree.
+    """
     vertex = graph.vertices[node]
     fill = (float(vertex.degree) ** 2 - float(joined) ** 2) / vertex.weight
-    score = int(math.sqrt(max(fill, 0.0) * graph.unit))
-    vertex.score, vertex.before, vertex.after = score, -1, graph.queues[score]
-    if vertex.after >= 0:
-        graph.vertices[vertex.after].before = node
-    graph.queues[score] = node
+    score = wide(vertex.degree if graph.by_rounds else math.sqrt(max(fill, 0.0) * graph.unit))
+    first = graph.queues[score]
+    vertex.score, vertex.before, vertex.after = score, node, node
+    if first >= 0:
+        vertex.before, vertex.after = graph.vertices[first].before, first
+        graph.vertices[vertex.before].after = graph.vertices[first].before = node
+    if first < 0 or not graph.by_rounds:
+        graph.queues[score] = node
     return score
 
 
 @step
-def _dequeue(graph: Graph, vertex: Record) -> None:
-    if vertex.after >= 0:
-        graph.vertices[vertex.after].before = vertex.before
-    if vertex.before >= 0:
-        graph.vertices[vertex.before].after = vertex.after
-    else:
-        graph.queues[vertex.score] = vertex.after
+def _dequeue(graph: Graph, node: int) -> None:
+    vertex = graph.vertices[node]
+    graph.vertices[vertex.after].before = vertex.before
+    graph.vertices[vertex.before].after = vertex.after
+    if graph.queues[vertex.score] == node:
+        graph.queues[vertex.score] = -1 if vertex.after == node else vertex.after
 
 
 @step
@@ -83,8 +88,9 @@ def _measure_overlaps(graph: Graph, union: Record, number: int) -> None:
     """For each clique that meets the union, find the weight that it has outside."""
     short_loops()
     for index in range(union.count):
-        vertex = graph.vertices[at(graph.members, union.start)[index]]
-        _dequeue(graph, vertex)
+        node = wide(at(graph.members, union.start)[index])
+        vertex = graph.vertices[node]
+        _dequeue(graph, node)
         for link in range(vertex.count):
             clique = graph.cliques[at(graph.links, vertex.start)[link]]
             outside = clique.outside if clique.mark == number else clique.weight
@@ -147,10 +153,10 @@ def _requeue(graph: Graph, union: Record, remaining: int, lowest: int) -> int:
 
 
 @kernel
-def order_greedily(graph: Graph, number: int, order: Integers, widest: int) -> int:
+def order_greedily(graph: Graph, number: int, order: Integers, widest: int) -> bool:
     """Put the vertices that have a weight into ``order``. ``number`` counts the cliques so far.
 
-    Returns 0, or the weight that is left when a front grows wider than ``widest``.
+    Says whether it gave up, because a front grew wider than ``widest``.
     """
     short_loops()
     remaining = done = lowest = 0
@@ -166,12 +172,12 @@ def order_greedily(graph: Graph, number: int, order: Integers, widest: int) -> i
             used = _compact(graph, number)
         node, union = wide(graph.queues[lowest]), graph.cliques[number]
         pivot, union.start = graph.vertices[node], used
-        _dequeue(graph, pivot)
+        _dequeue(graph, node)
         remaining -= pivot.weight
         done = _emit(graph, node, order, done)
         _unite(graph, pivot, union, number)
         if union.weight > widest:
-            return remaining
+            return True
         _measure_overlaps(graph, union, number)
         for index in range(union.count):
             node = wide(graph.members[used + index])
@@ -183,4 +189,4 @@ def order_greedily(graph: Graph, number: int, order: Integers, widest: int) -> i
                 done = _emit(graph, node, order, done)
         lowest = _requeue(graph, union, remaining, lowest)
         used, number = used + union.count, number + 1
-    return 0
+    return False

@@ -71,31 +71,28 @@ def _add_rows(
     weights: Pointer,
     batch: Record,
     places: Pointer,
+    count: int,
     block: Pointer,
     stride: int,
     spare: Pointer,
 ) -> None:
-    """Add JᵀWJ. ``places`` has each unknown's column in the block and in J, and its size."""
+    """Add JᵀWJ for ``count`` unknowns, each with its column in the block and in J, and its size."""
     short_loops()
     height, width, one = batch.height, batch.width, wide(1)
-    for second in range(places[0]):
-        column, offset, size = (
-            places[3 * second + 1],
-            places[3 * second + 2],
-            places[3 * second + 3],
-        )
+    for second in range(0, 3 * count, 3):
+        column, offset, size = places[second], places[second + 1], places[second + 2]
         side = padded(size)
         for line in range(height):
             # The padding is zero, so whole lanes can be added to the block.
             store(spare, (line + 1) * side - LANES, 0.0)
             for j in range(size):
                 spare[line * side + j] = -weights[line] * rows[line * width + offset + j]
-        for first in range(places[0]):
-            row, start, count = places[3 * first + 1], places[3 * first + 2], places[3 * first + 3]
-            for i in range(0, count if row <= column else 0, TILE_ROWS):
+        for first in range(0, 3 * count, 3):
+            row, start, extent = places[first], places[first + 1], places[first + 2]
+            for i in range(0, extent if row <= column else 0, TILE_ROWS):
                 out = Matrix(at(block, (row + i) * stride + column), stride, one)
                 a = Matrix(at(rows, start + i), one, width)
-                subtract_strip(out, a, Matrix(spare, side, one), count - i, size, height)
+                subtract_strip(out, a, Matrix(spare, side, one), extent - i, size, height)
 
 
 @step
@@ -109,13 +106,12 @@ def _add_term(
     for index in range(batch.first_channel, batch.first_channel + batch.arity):
         node, size = node_of(terms, terms.channels[index], element), terms.channels[index].width
         if terms.sizes[node]:
-            place, count = at(places, 3 * count + 1), count + 1
+            place, count = at(places, 3 * count), count + 1
             place[0], place[1], place[2] = shift.column_of[node], offset, size
         offset += size
-    places[0] = count
     rows = at(pool, batch.rows_at + element * batch.rows_step)
     weights = at(slopes.weights, slopes.weights_at[number] + element * batch.height)
-    _add_rows(rows, weights, batch, places, block, stride, at(shift.spare, 0))
+    _add_rows(rows, weights, batch, places, wide(count), block, stride, at(shift.spare, 0))
 
 
 @step
