@@ -2,31 +2,45 @@
 
 from __future__ import annotations
 
-import gzip
 import os
-import secrets
-import shutil
-from collections.abc import Iterable
 from pathlib import Path
 
 from lenticulum.formats.bif import bif_lines, read_bif
+from lenticulum.formats.g2o.points import Values
+from lenticulum.formats.g2o.reading import read_g2o
+from lenticulum.formats.g2o.writing import g2o_lines
+from lenticulum.formats.saving import encoded, replace_all
 from lenticulum.formats.tabulation import tabulate
 from lenticulum.formats.text import Source
 from lenticulum.formats.uai import evidence_lines, read_evidence, read_uai, uai_lines
 from lenticulum_core import FormatError
+from lenticulum_core.nonlinear.losses import Loss
 from mycelium import FactorGraph
 
-_FORMATS = {".bif": (read_bif, bif_lines), ".uai": (read_uai, uai_lines)}
+_DISCRETE = {".bif": (read_bif, bif_lines), ".uai": (read_uai, uai_lines)}
 
 
 def read(
-    path: str | os.PathLike[str], *, evidence: str | os.PathLike[str] | None = None
+    path: str | os.PathLike[str],
+    *,
+    evidence: str | os.PathLike[str] | None = None,
+    repair: bool = False,
+    loss: Loss | None = None,
 ) -> FactorGraph:
-    """The graph in a ``.bif`` or ``.uai`` file, gzipped or not, with a UAI evidence file's data.
+    """The graph in a ``.bif``, ``.uai`` or ``.g2o`` file, gzipped or not.
 
     A file that is not a right model raises FormatError with the line.
+
+    Args:
+        evidence: a UAI evidence file, with data for a discrete model.
+        repair: in g2o, replace an indefinite information matrix by the nearest semidefinite one.
+        loss: in g2o, ``Huber()`` or ``Cauchy()`` for every edge between two vertices.
     """
-    graph = _FORMATS[_suffix(Path(path))][0](Source(Path(path)))
+    if is_map(path):
+        _refuse(path, evidence=evidence)
+        return read_g2o(Source(Path(path)), repair=repair, loss=loss)
+    _refuse(path, repair=repair or None, loss=loss)
+    graph = _DISCRETE[_suffix(path)][0](Source(Path(path)))
     if evidence is not None:
         read_evidence(Source(Path(evidence)), graph)
     return graph
@@ -37,53 +51,56 @@ def write(
     path: str | os.PathLike[str],
     *,
     evidence: str | os.PathLike[str] | None = None,
+    values: Values = None,
 ) -> None:
-    """Save a discrete graph as ``.bif`` or ``.uai``, gzipped if the name ends in ``.gz``.
+    """Save a graph as ``.bif``, ``.uai`` or ``.g2o``, gzipped if the name ends in ``.gz``.
 
-    Neither format holds observations, so a graph that has some needs an ``evidence`` file for
-    them. A call that fails leaves existing files as they were.
+    A call that fails leaves existing files as they were.
+
+    Args:
+        evidence: the file for a discrete graph's observations, which BIF and UAI cannot hold.
+        values: g2o's vertices: a result, or values by variable; by default ``graph.start``.
     """
     if not isinstance(graph, FactorGraph):
         raise TypeError(f"write(graph, path) takes the graph first, not a {type(graph).__name__}")
-    lines, model = _FORMATS[_suffix(Path(path))][1], tabulate(graph)
+    if is_map(path):
+        _refuse(path, evidence=evidence)
+        replace_all({Path(path): encoded(g2o_lines(graph, values), Path(path))})
+    else:
+        _refuse(path, values=values)
+        _write_discrete(graph, Path(path), None if evidence is None else Path(evidence))
+
+
+def is_map(path: str | os.PathLike[str]) -> bool:
+    """Whether a name is that of a g2o file. One of no known format raises FormatError."""
+    return _suffix(path) == ".g2o"
+
+
+def _write_discrete(graph: FactorGraph, path: Path, evidence: Path | None) -> None:
+    lines, model = _DISCRETE[_suffix(path)][1], tabulate(graph)
     if model.evidence and evidence is None:
         name = model.names[next(iter(model.evidence))]
         raise ValueError(
             f"{name} is observed, which {path} cannot hold: give evidence=, or unobserve it"
         )
-    contents = {Path(path).resolve(): _encoded(lines(model), Path(path))}
+    contents = {path: encoded(lines(model), path)}
     if evidence is not None:
-        if Path(evidence).resolve() in contents:
+        if evidence.resolve() == path.resolve():
             raise ValueError("the evidence needs a file of its own")
-        contents[Path(evidence).resolve()] = _encoded(evidence_lines(model), Path(evidence))
-    _replace_all(contents)
+        contents[evidence] = encoded(evidence_lines(model), evidence)
+    replace_all(contents)
 
 
-def _suffix(path: Path) -> str:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in _FORMATS:
+def _suffix(path: str | os.PathLike[str]) -> str:
+    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    if suffix not in (*_DISCRETE, ".g2o"):
         raise FormatError(
-            f"{path}: the name must end in {' or '.join(_FORMATS)}, and then .gz or nothing"
+            f"{path}: the name must end in .bif or .uai or .g2o, and then .gz or nothing"
         )
     return suffix
 
 
-def _encoded(lines: Iterable[str], path: Path) -> bytes:
-    data = ("\n".join(lines) + "\n").encode()
-    return gzip.compress(data, mtime=0) if path.suffix.lower() == ".gz" else data
-
-
-def _replace_all(contents: dict[Path, bytes]) -> None:
-    drafts = {path: path.with_name(f".{secrets.token_hex(8)}.tmp") for path in contents}
-    try:
-        for path, draft in drafts.items():
-            if path.is_dir() or not path.parent.is_dir():
-                raise FileNotFoundError(f"{path} is not a file in a folder that exists")
-            draft.write_bytes(contents[path])
-            if path.exists():
-                shutil.copymode(path, draft)
-        for path, draft in drafts.items():
-            draft.replace(path)
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+def _refuse(path: str | os.PathLike[str], **arguments: object) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise ValueError(f"{name}= does not apply to a {_suffix(path)} file")

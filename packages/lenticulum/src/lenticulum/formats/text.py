@@ -36,7 +36,10 @@ class Source:
 
     def error(self, offset: int, message: str) -> FormatError:
         """An error at a position in the text."""
-        line = self.text.count("\n", 0, offset) + 1
+        return self.line_error(self.text.count("\n", 0, offset) + 1, message)
+
+    def line_error(self, line: int, message: str) -> FormatError:
+        """An error on a line, counted from 1."""
         return FormatError(f"{self.path}, line {line}: {message}")
 
 
@@ -45,13 +48,14 @@ def weights(words: list[str]) -> Array:
     try:
         values = np.fromiter(map(float, words), float, len(words))
     except ValueError:
-        values = np.array(list(map(_number, words)))
+        values = np.array(list(map(number, words)))
     if len(values) and not 0 <= values.min() <= values.max() < np.inf:
         values[~((values >= 0) & (values < np.inf))] = np.nan
     return values
 
 
-def _number(word: str) -> float:
+def number(word: str) -> float:
+    """NaN if it is none."""
     try:
         return float(word)
     except ValueError:
