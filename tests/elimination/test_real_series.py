@@ -1,8 +1,5 @@
 """Real records, which statsmodels ships, from a flat start."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -10,8 +7,6 @@ from numpy.testing import assert_allclose
 from scipy import linalg
 
 import lenticulum as ln
-
-DEMO = Path(__file__).parents[2] / "docs/examples/co2.py"
 
 
 @pytest.mark.parametrize("schedule", [None, ln.TreeSchedule()])
@@ -33,12 +28,14 @@ def test_the_nile_agrees_with_the_exact_diffuse_smoother(schedule):
     assert_allclose(post.log_evidence, reference.llf_obs.sum() + np.log(2 * np.pi) / 2, rtol=1e-8)
 
 
-def test_the_demo_model_agrees_with_a_dense_qr_on_a_stretch_of_co2():
-    demo = runpy.run_path(str(DEMO))
+def test_a_trend_and_season_agree_with_a_dense_qr_on_a_stretch_of_co2():
     readings = sm.datasets.co2.load_pandas().data["co2"].to_numpy()[:160]
     seen = ~np.isnan(readings)
     assert not seen.all()
-    step, drift, level, season = demo["model"]()
+    angles = 2 * np.pi * np.arange(1, 4) * 7 / 365.25
+    turns = [[[np.cos(a), np.sin(a)], [-np.sin(a), np.cos(a)]] for a in angles]
+    step, drift = linalg.block_diag([[1, 1], [0, 1]], *turns), np.array([4e-3, 5e-8] + [1e-4] * 6)
+    level, season = np.eye(8)[0], np.array([0, 0] + [1, 0] * 3)
     count, size = len(readings), len(step)
     dynamics = np.kron(np.eye(count - 1, count, 1), np.eye(size)) - np.kron(
         np.eye(count - 1, count), step
@@ -51,7 +48,13 @@ def test_the_demo_model_agrees_with_a_dense_qr_on_a_stretch_of_co2():
     log_evidence = -np.log(np.abs(np.diag(r)[:-1])).sum() - np.log(deviations).sum()
     log_evidence -= (r[-1, -1] ** 2 + (len(rows) - count * size) * np.log(2 * np.pi)) / 2
 
-    post = demo["decompose"](readings)[-1]
+    g = ln.FactorGraph()
+    state = g.variable("state", ln.Real(size), shape=count)
+    g.add(ln.LinearGaussian(step, var=drift), state[:-1], state[1:])
+    g.add(ln.Dot(season), state, g.variable("season", shape=count))
+    g.add(ln.Dot(level + season, var=0.09), state, g.variable("ppm", shape=count))
+    g.observe("ppm", readings)
+    post = ln.infer(g)
     mean = (root @ r[:-1, -1]).reshape(count, size)
     assert_allclose(post["state"].mean / np.abs(mean).max(0), mean / np.abs(mean).max(0), atol=1e-8)
     assert_allclose(post["state"].var.ravel(), (root**2).sum(axis=1), rtol=1e-8)
