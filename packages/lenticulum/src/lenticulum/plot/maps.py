@@ -47,7 +47,7 @@ def draw_map(graph: FactorGraph, values: Values = None, ax: Axes | Figure | None
     points = points_of(graph, values, complete=True)
     axes = _axes(ax, size)
     shown = 3 if axes.name == "3d" else 2
-    places = {
+    places: dict[Space, Array] = {
         space: np.pad(points[space][:, :size], ((0, 0), (0, 1)))[:, :shown]
         for space in (POSES[size], Real(size))
         if space in points
@@ -67,6 +67,8 @@ def _axes(given: Any, size: int) -> Axes:
     target = matplotlib_module("pyplot").figure() if given is None else given
     if hasattr(target, "add_subplot"):
         target = target.add_subplot(projection="3d" if size == 3 else None)
+        if size == 3:
+            target.set_box_aspect(None, zoom=0.9)  # or the z label falls off the page
     return target  # type: ignore[no-any-return]
 
 

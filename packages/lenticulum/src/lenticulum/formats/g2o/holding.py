@@ -47,7 +47,7 @@ def _parts(graph: PoseGraph) -> tuple[Integers, Array]:
         else:
             priors[vertices[0]] = 1
     part = connected_parts(len(priors), pairs)
-    return part, np.bincount(part, priors)
+    return part, np.bincount(part, priors).astype(float)
 
 
 def _fixed(source: Source, graph: PoseGraph, fixes: Records) -> Integers:

@@ -11,6 +11,7 @@ from lenticulum.formats.text import Source
 from lenticulum_core.arrays import Array, Mask, diagonal, outer
 
 _ROUNDING = 1e-10  # of an eigenvalue, once the diagonal is scaled to 1
+_LAST_BITS = 2.0**-48  # less than what elimination takes for rounding, so the rank stays
 
 
 def information_of(edges: Records) -> Array:
@@ -61,9 +62,10 @@ def _repaired(edges: Records, bad: Mask) -> Records:
 def nearest_semidefinite(matrices: Array, change: Array | None = None) -> Array:
     """M with its negative eigenvalues set to 0, or changeᵀ · that · change.
 
-    It is formed from a root, so that rounding cannot make a singular result indefinite.
+    It is formed from a root and its diagonal is rounded up, so that a singular result does not
+    come out indefinite. GTSAM would factorise such a matrix wrongly, and say nothing.
     """
     values, vectors = np.linalg.eigh(matrices)
     roots = vectors * np.sqrt(np.maximum(values, 0))[:, None, :]
     roots = roots if change is None else change.mT @ roots
-    return np.asarray(roots @ roots.mT)
+    return np.asarray(roots @ roots.mT * (1 + _LAST_BITS * np.eye(matrices.shape[-1])))

@@ -20,7 +20,7 @@ def points_of(graph: FactorGraph, values: Values, *, complete: bool = False) -> 
 
     ``complete`` fills the gaps by following the factors.
     """
-    given = graph.start if values is None else values
+    given: Values = graph.start if values is None else values
     if isinstance(given, Posterior | Assignment):
         given = {name: given[name] for name in given if is_continuous(graph[name].space)}
     if not isinstance(given, Mapping):

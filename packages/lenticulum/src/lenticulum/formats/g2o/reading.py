@@ -67,7 +67,9 @@ def _declare(graph: PoseGraph, space: Space, records: dict[Tag, Records]) -> Non
 
 
 def _refuse_double_roles(source: Source, graph: PoseGraph, records: dict[Tag, Records]) -> None:
-    both = np.intersect1d(graph.ids["pose"], graph.ids.get("landmark", []), assume_unique=True)
+    if "landmark" not in graph:
+        return
+    both = np.intersect1d(graph.ids["pose"], graph.ids["landmark"], assume_unique=True)
     if not len(both):
         return
     roles = []
@@ -102,7 +104,7 @@ def _offsets(source: Source, edges: Records, offsets: Records | None) -> Array:
         raise source.line_error(edges.first(missing), cause)
     order = offsets.ids[:, 0].argsort()
     rows = order[offsets.ids[order, 0].searchsorted(wanted)]
-    return SE3().normalised(offsets.values)[rows]
+    return SE3().normalised(offsets.values[rows])
 
 
 def _unmounted(

@@ -6,7 +6,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def _by_tag(source: Source) -> Iterator[tuple[Tag, list[int], list[str]]]:
     for line, own in enumerate(texts, 1):
         if words := own.split(None, 1):
             spellings[words[0]].append(line)
-    groups = defaultdict(list)
+    groups: dict[Tag, list[int]] = defaultdict(list)
     for word, lines in spellings.items():
         if word.upper() not in TAGS:
             cause = f"unknown tag {word[:40]!r}; the tags that are read are {', '.join(TAGS)}"
@@ -67,9 +67,13 @@ def _by_tag(source: Source) -> Iterator[tuple[Tag, list[int], list[str]]]:
 
 
 def _table(source: Source, tag: Tag, lines: list[int], texts: list[str]) -> Records:
-    layout = [("tag", "U1"), ("ids", "i8", (tag.id_count,)), ("numbers", "f8", (tag.number_count,))]
+    layout: list[Any] = [
+        ("tag", "U1"),
+        ("ids", "i8", (tag.id_count,)),
+        ("numbers", "f8", (tag.number_count,)),
+    ]
     # Left to itself, numpy before 2.3 would read the id 1.5 as 1.
-    converters = dict.fromkeys(range(1, 1 + tag.id_count), int)
+    converters: dict[int | str, Any] = dict.fromkeys(range(1, 1 + tag.id_count), int)
     try:
         table = np.loadtxt(texts, layout, comments=None, converters=converters, ndmin=1)
         ids, numbers = table["ids"].copy(), table["numbers"].copy()

@@ -29,11 +29,11 @@ def g2o_lines(graph: FactorGraph, values: Values = None) -> Iterator[str]:
     yield from _offset_lines(origin, [own[:, -1] for tag, own, _ in edges if tag.mounted])
     for tag in tags:
         yield from _vertex_lines(model, tag, ids[tag.space], points[tag.space])
-    for tag in tags:
-        held = ids[tag.space][model.populations[tag.space].known()]
-        yield from (f"{FIX.name} {vertex}" for vertex in held.tolist())
     for own in edges:
         yield from _lines(*own)
+    for tag in tags:  # last, since GTSAM's 2-D reader drops every edge that follows a FIX
+        held = ids[tag.space][model.populations[tag.space].known()]
+        yield from (f"{FIX.name} {vertex}" for vertex in held.tolist())
 
 
 def _lines(tag: Tag, ids: Integers, numbers: Array) -> Iterator[str]:
@@ -112,13 +112,14 @@ def _edges(
 ) -> tuple[Tag, Integers, Array]:
     read = origin.edges.get(plate.calls) if isinstance(plate.calls, int) else None
     if read is not None and len(read.ids) == plate.size:
-        return read.tag, read.ids, read.numbers
-    tag, numbers = _measurements(plate, model.describe(plate, 0))
+        tag, numbers, sensors = read.tag, read.numbers, read.ids[:, -1]
+    else:
+        tag, numbers = _measurements(plate, model.describe(plate, 0))
+        sensors = np.full(plate.size, _plain_offset(origin))
     ends = [ids[space][as_array(own)] for space, own in zip(tag.ends, plate.ids, strict=True)]
     if len(ends) == 2 and (loops := ends[0] == ends[1]).any():
         raise ValueError(f"{model.describe(plate, int(loops.argmax()))} joins a vertex to itself")
-    sensor = [np.full(plate.size, _plain_offset(origin))] * tag.mounted
-    return tag, np.column_stack(ends + sensor), numbers
+    return tag, np.column_stack(ends + [sensors] * tag.mounted), numbers
 
 
 def _measurements(plate: Plate, name: str) -> tuple[Tag, Array]:
