@@ -50,6 +50,6 @@ format: $(UV)
 	.tools/uv/bin/pip install --quiet --disable-pip-version-check uv
 
 # numba checks only the file that defines a kernel, not the files of the kernels that it calls.
-.tools/kernels.stamp: $(wildcard $(SOURCE)/*/kernels/*.py $(SOURCE)/compiled/*.py)
-	rm -f $(SOURCE)/*/kernels/__pycache__/*.nb[ic]
+.tools/kernels.stamp: $(shell find packages -name '*.py' | grep -E '/(kernels|compiled|groups)/')
+	find $(SOURCE) -name '*.nb[ic]' -delete
 	mkdir -p .tools && touch $@

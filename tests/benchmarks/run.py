@@ -174,7 +174,7 @@ def compare(name):
     for peer in peers_of(name):
         theirs = measure(peer, name)
         error = disagreement(ours, theirs)
-        if not error < AGREEMENT.get(peer, DEFAULT_AGREEMENT):
+        if not error < AGREEMENT.get(JOBS[name][0], AGREEMENT.get(peer, DEFAULT_AGREEMENT)):
             print(f"{'':28}{peer:13}DISAGREES by {error:.2g}")
             agreed = False
             continue

@@ -201,8 +201,17 @@ def test_outliers_settle_in_any_order_of_time():
     np.testing.assert_allclose(forward.mean, backward.mean[::-1], atol=1e-6)
 
 
+def test_outliers_under_a_smooth_kernel_on_a_long_series():
+    rng = np.random.default_rng(0)
+    times = np.sort(rng.uniform(0, 300, 1500))
+    y = np.sin(times) + 0.2 * rng.standard_t(3, len(times))
+    process = GaussianProcess(Matern(2.5, 2.0, 1.0))
+    belief = process.condition(times, likelihood=ln.StudentT(y, dof=3, scale=0.2)).at(times + 0.01)
+    assert np.sqrt(np.mean((belief.mean - np.sin(times + 0.01)) ** 2)) < 0.15
+
+
 def test_two_processes_in_a_graph_of_ones_own():
-    kernel, times = CASES["once smooth"][0], np.delete(TIMES["crowded"], [6, 9])
+    kernel, times = CASES["once smooth"][0], TIMES["crowded"]
     g = ln.FactorGraph()
     f, noise = kernel.add_to(g, "f", times), CASES["rough"][0].add_to(g, "noise", times)
     g.add(ln.LinearGaussian(1, 1, var=0.1), f, noise, g.variable("y", shape=len(times)))

@@ -67,7 +67,8 @@ class Prior(Factor):
         return CurvedPrior.of(self.belief, self.name) if plain else None
 
     def log_value(self, points: Sequence[Array]) -> Array:
-        return (self.as_linearised() or super()).log_value(points)
+        curved = self.as_linearised()
+        return super().log_value(points) if curved is None else curved.log_value(points)
 
     @property
     def exact(self) -> bool:

@@ -44,7 +44,7 @@ class Space(ABC):
     def pooled(
         self, weights: Array, points: Array, covs: Array | None = None
     ) -> tuple[Array, Array]:
-        """The mean and covariance of weighted points (..., n, width), each with its own ``covs``."""
+        """The mean and covariance of weighted points (..., n, width) that have ``covs``."""
         mean = np.einsum("...k,...ki->...i", weights, points)
         centred = (points - mean[..., None, :]) * np.sqrt(weights)[..., None]
         within = 0.0 if covs is None else np.einsum("...k,...kij->...ij", weights, covs)
@@ -158,7 +158,7 @@ class Curved(Space):
     def pooled(
         self, weights: Array, points: Array, covs: Array | None = None
     ) -> tuple[Array, Array]:
-        """The mean is where the steps to the points average to zero, sought from the most central."""
+        """The mean is where the steps to the points average to zero."""
         batch = np.broadcast_shapes(weights.shape, points.shape[:-1])
         weights, points = (
             np.broadcast_to(weights, batch),
@@ -182,7 +182,7 @@ class Curved(Space):
 
 
 class Tangent(Real):
-    """The steps in one curved space. It is apart from ``Real(d)``, so that a model may have both."""
+    """The steps in one curved space. It is not ``Real(d)``, as a model may have both."""
 
     of: Space
 

@@ -111,7 +111,7 @@ from mycelium import (
 
 __version__ = "0.1.0"
 
-FactorGraph.fusers = (GaussianFuser(), TableFuser())
+FactorGraph.fusers = (GaussianFuser(last_order=None), TableFuser())
 
 __all__ = [
     "SE2",

@@ -147,7 +147,7 @@ def step_length(lines: Sequence[_Line | None]) -> float:
 
 
 def searched(gain: Callable[[float], float], promise: float) -> float | None:
-    """The longest share of a step whose ``gain`` is a fair part of what the tangents ``promise``."""
+    """The longest share of a step whose ``gain`` is a fair part of its ``promise``."""
     share = 1.0
     while share > _SHORTEST:
         if gain(share) >= _SUFFICIENT * share * promise:

@@ -123,6 +123,10 @@ def send_on_chart(
     factor: LinearisedFactor, target: int, cavities: Sequence[Belief], rng: np.random.Generator
 ) -> Belief:
     """The message of a factor that has curved channels."""
+    height = factor.noise.variances.shape[-1]
+    for channel, (cavity, space) in enumerate(zip(cavities, factor.spaces, strict=True)):
+        if channel != target and isinstance(cavity, TrivialBelief) and space.dimension >= height:
+            return cavity  # a flat channel can take up any residual
     meeting = _Meeting(factor, without_cavity(cavities, target), cavities[target])
     sites, picks, space = meeting.sites(target), meeting.picks, factor.spaces[target]
     meeting.factor.require_branches(sites)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 from types import ModuleType
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,10 +25,10 @@ class Motions(Curved):
     """
 
     base_measure = "Haar"
-    group: ClassVar[ModuleType]
-    shifts: ClassVar[int]
-    axes: ClassVar[int]  # of the space that it turns
-    _layout: ClassVar[str]
+    group: ModuleType
+    shifts: int
+    axes: int  # of the space that it turns
+    _layout: str
 
     def __new__(cls) -> Self:
         return _only(cls)  # type: ignore[no-any-return]
@@ -165,7 +165,7 @@ class SE2(Motions):
 
 
 class SO3(Motions):
-    """A rotation: a unit quaternion (x, y, z, w) or scipy's Rotation. A step is a rotation vector."""
+    """A unit quaternion (x, y, z, w), or scipy's Rotation. A step is a rotation vector."""
 
     group, shifts, axes, _layout = rotations, 0, 3, "quaternions (x, y, z, w)"
     event_shape, width, dimension = (4,), 4, 3

@@ -48,4 +48,4 @@ def differentiate_on(
     step = np.cbrt(EPSILON * (1 + np.abs(points).max(axis=-1, keepdims=True)))
     axes = np.eye(space.dimension)[columns].reshape(len(columns), *[1] * (points.ndim - 1), -1)
     ahead, behind = function(space.retract(points, np.stack([axes * step, -axes * step])))
-    return np.moveaxis((ahead - behind) / (2 * step), 0, -1)
+    return np.asarray(np.moveaxis((ahead - behind) / (2 * step), 0, -1))

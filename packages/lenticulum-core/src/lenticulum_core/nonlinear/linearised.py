@@ -76,7 +76,7 @@ class LinearisedFactor(Factor):
         return self
 
     def places(self, target: int, points: Sequence[Array]) -> Array | None:
-        """Values (n, ..., coordinates) of one channel that suit the others', if there is a formula."""
+        """Values (n, ..., coordinates) of one channel that suit the others', if known."""
         return None
 
     def motion(self) -> Array | None:
@@ -88,7 +88,7 @@ class LinearisedFactor(Factor):
         z, noise = join(list(points), 1), self.noise
         with np.errstate(all="ignore"):
             residual = self.residual(z)
-            rows = self.jacobian(z, np.zeros(1), np.arange(self.domain.dimension))
+            rows = self.jacobian(z, np.ones(1), np.arange(self.domain.dimension))
         return noise.replace(rows=noise.rows @ rows, targets=-matvec(noise.rows, residual))
 
     def linearise(self, mean: Array, cov: Array) -> GaussianSite:

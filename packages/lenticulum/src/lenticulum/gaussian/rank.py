@@ -6,15 +6,16 @@ themselves, the cases in which rounding built up over many steps. None depends o
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from lenticulum.gaussian.conditionals import Conditionals
 from lenticulum.gaussian.factorization import Factorization
-from lenticulum_core import ContradictionError, GaussianSite
-from lenticulum_core.arrays import ROUNDING, Array, Integers, Mask, matvec
+from lenticulum_core import ContradictionError, GaussianSite, Space
+from lenticulum_core.arrays import ROUNDING, Array, Integers, Mask, all_of, matvec
 from mycelium.model import Group
+from mycelium.variables import as_index
 
 _PROBE_ROUNDING = 1e-10  # a random direction never cancels this far by chance
 _NULL_RESIDUAL = 1e-11
@@ -27,6 +28,46 @@ def free_directions(factors: Conditionals, free: Integers, count: int) -> Array:
     values = np.zeros((factors.unknowns.coordinate_count, count))
     values[free] = np.random.default_rng(0).standard_normal((len(free), count))
     return factors.substitute(values, _PROBE_ROUNDING)
+
+
+def all_anchored(factors: Factorization) -> bool:
+    """Whether the sites generate every unknown in turn, which proves that no direction is free.
+
+    It spares a stiff chain with a prior the search for spurious pivots, which costs many solves.
+    """
+    unknowns = factors.unknowns
+    held = {space: unknowns.sizes[span.nodes] == 0 for space, span in unknowns.spans.items()}
+    pairs = zip(factors.problem.groups, factors.problem.live_channels, factors.sites, strict=True)
+    # Priors go first. The rest must come in the order of cause and effect, as models are written.
+    for group, live, site in sorted(pairs, key=lambda pair: len(pair[0].ids) > 1):
+        if len(group.ids) - 1 in live and _fixes_output(group, site) and _follows(group, held):
+            held[group.spaces[-1]][as_index(group.ids[-1])] = True
+    return all(map(all_of, held.values()))
+
+
+def _fixes_output(group: Group, site: GaussianSite) -> bool:
+    """Whether the last channel's block of the rows is a triangle with ones on its diagonal."""
+    size = group.spaces[-1].dimension
+    if site.rows.shape[-2] != size or not all_of(site.variances < np.inf):
+        return False
+    block, corners = site.rows[..., -size:], np.tril_indices(size, -1)
+
+    def holds(rows: Iterable[int], columns: Iterable[int], value: float) -> bool:
+        return all(all_of(block[..., i, j] == value) for i, j in zip(rows, columns, strict=True))
+
+    triangular = holds(*corners, 0) or holds(*corners[::-1], 0)
+    return triangular and holds(range(size), range(size), 1)
+
+
+def _follows(group: Group, held: Mapping[Space, Mask]) -> bool:
+    """Whether each input is held already, or is the output just before it along a chain."""
+    outputs = group.ids[-1]
+    for space, ids in zip(group.spaces[:-1], group.ids, strict=False):
+        ranges = isinstance(ids, range) and isinstance(outputs, range)
+        chained = ranges and space == group.spaces[-1] and ids[1:] == outputs[:-1]
+        if not all_of(held[space][as_index(ids[:1] if chained else ids)]):
+            return False
+    return True
 
 
 def spurious_pivots(factors: Factorization) -> Integers:

@@ -82,6 +82,8 @@ def solve(analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | Non
 
 def _moments(factors: Factorization) -> Moments:
     moments = factors.moments()
+    if moments.any_doubt & NEARLY_FREE and rank.all_anchored(factors):
+        moments = moments._replace(any_doubt=moments.any_doubt & ~NEARLY_FREE)
     if moments.any_doubt & FAR and _rows_cancel(factors, moments):
         return moments._replace(any_doubt=moments.any_doubt | LOOSE_MEAN)
     return moments

@@ -56,7 +56,7 @@ class Beacons:
 
     def __init__(self, space: Space, ids: Integers, readings: list[_Readings]) -> None:
         self.space, self.ids, self._readings = space, ids, readings
-        self._counts = sum(np.bincount(own.owner, minlength=len(ids)) for own in readings)
+        self._counts = np.bincount(np.concatenate([own.owner for own in readings]))
         self.surrounded = np.zeros(len(ids), dtype=bool)
         for own in readings:
             self.surrounded[own.owner] |= getattr(own.term.options[0], "surrounds", False)
@@ -160,7 +160,13 @@ class Beacons:
                 weighted.mT @ rows,
             )
             for total, part in zip(totals, parts, strict=True):
-                np.add.at(total, (slice(None), own.owner), part)
+                np.add.at(
+                    total.swapaxes(0, 1),
+                    own.owner,
+                    np.broadcast_to(part, (len(z), len(own.owner), *total.shape[2:])).swapaxes(
+                        0, 1
+                    ),
+                )
         return totals
 
 

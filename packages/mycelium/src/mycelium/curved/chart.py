@@ -60,6 +60,7 @@ class Carried:
 
     def __init__(self, model: Model, origins: Points) -> None:
         self.model, self.origins = model, origins
+        self.points = origins  # where the descent ended
 
     @property
     def steps(self) -> Answers:
@@ -103,7 +104,7 @@ class Lifted(Carried):
 
     def __init__(self, model: Model, points: Points, answers: Answers) -> None:
         super().__init__(model, {space: own for space, own in points.items() if space.curved})
-        self._answers = answers
+        self._answers, self.points = answers, points
 
     @property
     def steps(self) -> Answers:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -17,6 +19,7 @@ from mycelium.model import Group, Model
 from mycelium.relinearising import searched
 
 _MEMORY = 5  # steps that are mixed
+_QUICK = 0.15  # a ratio of successive steps
 _COOLING = 2.0
 
 
@@ -32,6 +35,12 @@ class Descent:
         populations = in_steps(model, everywhere=True)
         flat = Model({s: own for s, own in populations.items() if is_continuous(s)}, [])
         self.fused = stepper(fuser, flat, groups, first.sites)
+
+    def of(self, terms: Sequence[Term]) -> Descent:
+        """The descent of other terms on the same elements, with the same symbolic work."""
+        other = copy.copy(self)
+        other.terms = terms
+        return other
 
     def anneal(self, here: Survey) -> Survey:
         """From a heat at which doubtful terms are plain squares, down to their own shape."""
@@ -52,30 +61,31 @@ class Descent:
         """Step until ``progress`` is satisfied. The cost never rises, exact rows aside.
 
         A step's length is in the posterior's metric, so no coordinate moves by more deviations.
-        While the tangents predict well, the last factorisation serves again and steps are mixed.
+        While steps shrink quickly, the last factorisation serves again. Slow ones are mixed.
         """
         self._refuse_undefined(here)
         lengths: list[float] = []
         past: list[tuple[Array, Array]] = []
-        fresh, blur = True, _blur(here)
+        fresh, slow, blur = True, False, _blur(here)
         while progress.running:
             step, length = self._step(here, fresh=fresh)
+            if not (fresh or slow) and length > _QUICK * lengths[-1]:
+                fresh, (step, length) = True, self._step(here, fresh=True)
+            slow = length < 1 and bool(lengths) and (slow or length > _QUICK * lengths[-1])
             lengths.append(length)
             left = _distance_left(lengths, blur, here.cost)
-            there, taken = self._mixed(here, step, past)
+            there, taken = self._mixed(here, step, past) if slow else (None, step)
             if there is None:
-                past.clear()
                 there, share = self._along(here, step, length)
-                taken = share * step
+                past, taken = [], share * step
+            past = [*past[-_MEMORY:], (step, taken)]
             gain, promise = here.cost - there.cost, length**2 / 2
-            predicted = abs(gain - promise) <= promise / 2 + _rounding(here.cost, blur)
-            slow = len(lengths) > 1 and length > lengths[-2] / 2 and not fresh
-            past[:] = [*past[-_MEMORY:], (step, taken)] if predicted or length < 1 else []
-            fresh = slow or not predicted or _far(step, here, self._model)
-            stalled, here = there is here and not fresh, there
+            predicted = gain >= promise / 2 - _rounding(here.cost, blur)
             progress.record(length, left=left)
-            if stalled and not progress.converged and lengths[-2:-1] == [length]:
+            if there is here and fresh and not progress.converged:
                 progress.failure = "no step, however short, lowers the cost"
+            fresh = not predicted or _far(step, here) or (slow and len(lengths) % _MEMORY == 0)
+            here = there
         return here
 
     def _step(self, here: Survey, *, fresh: bool) -> tuple[Array, float]:
@@ -133,7 +143,7 @@ def _by_space(step: Array, points: Points) -> Mapping[Space, Array]:
     return steps
 
 
-def _far(step: Array, here: Survey, model: Model) -> bool:
+def _far(step: Array, here: Survey) -> bool:
     """Whether a step turns anything so far that the last factorisation is out of date."""
     steps = _by_space(step, here.points)
     turns = (np.abs(steps[s][:, getattr(s, "shifts", 0) :]).max() for s in steps if s.curved)
@@ -159,11 +169,11 @@ def _distance_left(lengths: list[float], blur: float, cost: float) -> float:
     """After the last step. Steps that neither shrink nor show in the cost are rounding."""
     last = lengths[-1]
     if last <= blur or (
-        len(lengths) > 4 and min(lengths[-5:-1]) <= last < 1e-7 * (1 + cost) ** 0.5
+        len(lengths) > 4 and min(lengths[-5:-1]) <= last < 1e-7 * (1 + abs(cost)) ** 0.5
     ):
         return 0.0
     if len(lengths) < 2:
         return 1e3 * last
     recent = lengths[-3:]
-    rate = max(0.1, *(b / max(a, 1e-300) for a, b in zip(recent, recent[1:], strict=False)))
+    rate = max(0.1, *(b / max(a, 1e-300) for a, b in itertools.pairwise(recent)))
     return last * 2 * rate / (1 - rate) if rate < 0.99 else 1e3 * last

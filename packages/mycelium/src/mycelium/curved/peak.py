@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from lenticulum_core import Belief, NoRuleError, Space
-from lenticulum_core.arrays import Array
+from lenticulum_core import Belief, Choice, NoRuleError, Space
+from lenticulum_core.arrays import Array, log_sum_exp
 from lenticulum_core.batching import lazy
 from mycelium.curved.chart import Carried, is_continuous
 from mycelium.curved.descent import Descent
 from mycelium.curved.terrain import Survey
 from mycelium.fusion import Fuser, Fusion
-from mycelium.model import Group, Model
+from mycelium.model import Group, Model, Past
 from mycelium.posterior import Answers
 from mycelium.variables import Ids
 
@@ -25,26 +25,44 @@ class Peak(Carried):
     """
 
     def __init__(
-        self, model: Model, descent: Descent, bottom: Survey, fusers: Sequence[Fuser]
+        self, model: Model, descent: Descent, bottom: Survey, rest: Model, fusers: Sequence[Fuser]
     ) -> None:
+        """``rest`` is the model's discrete part, with what has been found about its switches."""
         super().__init__(model, bottom.points)
-        self.cost, self._fused, self._sites = bottom.cost, descent.fused, bottom.sites
-        rest = discrete_part(model)
+        self._fused, self._sites, self._unlabelled = (
+            descent.fused,
+            bottom.sites,
+            rest.past.log_scale,
+        )
         self._others = Fusion(rest, fusers) if rest.populations else None
 
     @lazy
-    def steps(self) -> Answers:  # type: ignore[override]
+    def steps(self) -> Answers:
         return _Both(self._fused.solve(self._sites, iterated=True), self._others)
+
+    def log_partition(self) -> float:
+        return self.steps.log_partition() + self._unlabelled
 
     def mode(self) -> Mapping[Space, Array]:
         return {**self.origins, **(self._others.mode() if self._others else {})}
 
 
-def discrete_part(model: Model) -> Model:
-    """The variables that are not continuous, and the factors that meet no others."""
+def discrete_part(model: Model, logs: Mapping[int, Array]) -> Model:
+    """The variables that are not continuous, the factors that meet no others, and some evidence.
+
+    ``logs`` has that for each option of the choices at some positions.
+    """
     populations = {s: own for s, own in model.populations.items() if not is_continuous(s)}
     plates = [p for p in model.plates if all(s in populations for s in p.factor.spaces)]
-    return Model(populations, plates)
+    constant = 0.0
+    for position, own in logs.items():
+        plate = model.plates[position]
+        assert isinstance(plate.factor, Choice)
+        if plate.factor.labelled:
+            plates.append(plate._replace(factor=plate.factor.on_switch(own), ids=plate.ids[:1]))
+        else:
+            constant += float(log_sum_exp(own).sum())
+    return Model(populations, plates, Past(constant))
 
 
 class _Both:

@@ -143,7 +143,7 @@ def _solved(model: Model, space: Motions, links: list[_Link], given: Array, fuse
         for row in range(axes - 1)
     ]
     rows = [own / np.maximum(np.linalg.norm(own, axis=-1, keepdims=True), 1e-300) for own in rows]
-    rows.append(np.cross(*rows) if axes == 3 else rows[0][:, ::-1] * [-1, 1])
+    rows.append(np.cross(rows[0], rows[1]) if axes == 3 else rows[0][:, ::-1] * [-1, 1])
     found = np.where(held[:, None], values, space.from_matrices(np.stack(rows, axis=1)))
     if space.shifts:
         moves = [

@@ -51,7 +51,7 @@ class Rings:
         rest = solve(self._without(everyone), given, False)
         if not all(all_of(rest.marginal(s, ids).proper()) for s, ids in beacons.partners()):
             return solve(self._model, given, False)  # they hold the rest in place
-        points = _centres(rest)
+        points = rest.points
         modes = beacons.modes(points)
         loose = modes.loose & beacons.surrounded
         model, best = self._without(loose), rest
@@ -63,15 +63,16 @@ class Rings:
                 better = max(flips, key=lambda flip: flip.log_odds, default=None)
                 if better is None or better.log_odds < 3:
                     break
-                best, flips = better.answers, [f._replace(log_odds=-np.inf) for f in flips]
+                best, flips = better.answers, []
         flips = [flip for flip in flips if flip.log_odds > _NEGLIGIBLE]
         if not flips and not any_of(loose):
             return best
-        arcs = beacons.arcs(best, _centres(best), loose) if any_of(loose) else None
+        arcs = beacons.arcs(best, best.points, loose) if any_of(loose) else None
         return Ambiguous(best, space, flips, beacons.ids[loose], arcs)
 
     def _flips(self, solve: Solve, model: Model, best: Carried, loose: Mask) -> list[_Flip]:
-        beacons, points, flips = self._beacons, _centres(best), []
+        beacons, points = self._beacons, best.points
+        flips: list[_Flip] = []
         assert beacons is not None
         space, here = beacons.space, points[beacons.space][beacons.ids]
         modes = beacons.modes(points, best)
@@ -176,10 +177,6 @@ class Ambiguous:
             share = np.exp(flip.log_odds - log_sum_exp(self._mixtures[flip.element][0]))
             cov = cov + share * outer(away, away)
         return gaussian_at(mean, cov, space)
-
-
-def _centres(answers: Carried) -> Points:
-    return {s: own for s, own in answers.mode().items() if s.curved or isinstance(s, Real)}
 
 
 def _with(points: Points, space: Space, ids: Integers, values: Array) -> Points:

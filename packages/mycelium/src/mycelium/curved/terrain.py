@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from lenticulum_core import Choice, Factor, GaussianSite, Reads, Space
-from lenticulum_core.arrays import Array, all_of, join, log_sum_exp
+from lenticulum_core.arrays import Array, Integers, all_of, join, log_sum_exp
 from lenticulum_core.nonlinear.losses import misfits, reweighted
 from mycelium.model import Model, Plate
 from mycelium.variables import rows_at
@@ -23,7 +23,8 @@ class Term(NamedTuple):
 
     plate: Plate
     options: Sequence[Factor]
-    log_priors: Array | None = None
+    log_priors: Array = np.zeros(1)
+    picks: Integers | None = None  # the option that each factor is taken to have, once judged
 
     @property
     def doubtful(self) -> bool:
@@ -63,23 +64,31 @@ class Term(NamedTuple):
     def _blended(
         self, sites: list[GaussianSite], squares: list[Array], heat: float
     ) -> tuple[GaussianSite, Array]:
-        """Each option counts by its probability or, when hot, by Geman and McClure's weight."""
-        zero = np.zeros(sites[0].dimension)
-        peaks = [site.replace(targets=0 * site.targets).log_value(zero) for site in sites]
-        heights = np.stack(np.broadcast_arrays(*peaks), axis=-1) + self.log_priors
+        """The picked option alone or, when hot, each by Geman and McClure's weight."""
         halves = np.stack(np.broadcast_arrays(*squares), axis=-1) / 2
-        cost = -log_sum_exp(heights - halves)
-        weights = np.exp(heights - halves + cost[..., None])
-        if heat > 1:
+        if self.picks is not None:
+            weights = (self.picks[:, None] == np.arange(len(sites))).astype(float)
+            cost = np.where(weights, halves, 0.0).sum(axis=-1)
+        elif heat > 1:
             reach = heat * sites[0].rows.shape[-2] / 2
-            weights = (reach / (reach + halves)) ** 2 * (heights > -np.inf)
+            weights = (reach / (reach + halves)) ** 2 * (self.log_priors > -np.inf)
             cost = (reach * halves / (reach + halves)).sum(axis=-1)
-        with np.errstate(divide="ignore", over="ignore"):
-            parts = [
-                site.replace(variances=site.variances / np.where(w > 1e-30, w, 0.0)[..., None])
-                for site, w in zip(sites, np.moveaxis(weights, -1, 0), strict=True)
-            ]
+        else:
+            heights = peaks_of(sites) + self.log_priors
+            heights = heights - heights.max(axis=-1, keepdims=True)
+            cost = -log_sum_exp(heights - halves)
+            weights = np.exp(heights - halves + cost[..., None])
+        parts = [
+            site.replace(variances=site.variances / np.maximum(w, 1e-30)[..., None]).only(w > 1e-30)
+            for site, w in zip(sites, np.moveaxis(weights, -1, 0), strict=True)
+        ]
         return reduce(GaussianSite.multiply, parts), cost
+
+
+def peaks_of(sites: Sequence[GaussianSite]) -> Array:
+    """The logarithm of each site where its residuals vanish: (..., sites)."""
+    peaks = [s.replace(targets=0 * s.targets).log_value(np.zeros(s.dimension)) for s in sites]
+    return np.stack(np.broadcast_arrays(*peaks), axis=-1)
 
 
 class Survey(NamedTuple):

@@ -8,6 +8,7 @@ from lenticulum_core import Choice, ContradictionError, Real
 from mycelium.convergence import Progress
 from mycelium.curved.chart import Carried, Lifted, charted, is_continuous
 from mycelium.curved.descent import Descent
+from mycelium.curved.judging import Logs, as_switches, judge
 from mycelium.curved.peak import Peak, discrete_part
 from mycelium.curved.placing import askew, completed, given_points, rotations_first
 from mycelium.curved.rings import Rings
@@ -23,6 +24,7 @@ from mycelium.starting import Guess
 from mycelium.variables import as_array
 
 _MOST_CASES = 1024
+_NO_LOGS: Logs = {}
 
 
 def needs_descent(model: Model) -> bool:
@@ -58,7 +60,7 @@ def by_descent(request: Request) -> Posterior:
 
 
 def _with_rings(request: Request) -> Answers:
-    points = given_points(request.model, request.guesses)
+    points: Points = given_points(request.model, request.guesses)
     if request.start is not None:
         points = _resumed(request, points)
 
@@ -73,14 +75,18 @@ def _with_rings(request: Request) -> Answers:
 def _one_valley(request: Request, given: Points, settled: bool) -> Carried:
     """``settled`` says that the given points are where to descend from, whatever they look like."""
     model, fuser = request.model, next(f for f in request.fusers if f.handles(Real()))
-    terms = terms_of(model, _switch_priors(request))
-    own, progress = list(terms.values()), request.progress
+    choices = {at: p.factor for at, p in enumerate(model.plates) if isinstance(p.factor, Choice)}
+    priors = _believed(request, {at: np.zeros(choice.count) for at, choice in choices.items()})
+    terms, progress = terms_of(model, priors), request.progress
+    own = list(terms.values())
     starts = _starts(model, own, given, fuser, settled)
-    descent = Descent(model, own, fuser, starts[0])
-    bottom = _lowest(descent, starts, progress, anneal=not settled)
-    rest = [p for at, p in enumerate(model.plates) if at not in terms or len(terms[at].options) > 1]
+    descent, logs = Descent(model, own, fuser, starts[0]), _NO_LOGS
+    if any(term.doubtful for term in own):
+        descent, starts, logs = _judged(request, descent, starts, list(terms), settled)
+    bottom = _lowest(descent, starts, progress)
+    rest = [plate for at, plate in enumerate(model.plates) if at not in terms]
     if not any(is_continuous(space) for plate in rest for space in plate.factor.spaces):
-        return Peak(model, descent, bottom, request.fusers)
+        return Peak(model, descent, bottom, discrete_part(model, logs), request.fusers)
     # What is not Gaussian even locally is left to the flat routes, starting from here.
     guesses = [
         Guess.everywhere(
@@ -98,7 +104,7 @@ def _one_valley(request: Request, given: Points, settled: bool) -> Carried:
 def _starts(
     model: Model, terms: list[Term], given: Points, fuser: Fuser, settled: bool
 ) -> list[Survey]:
-    """The given points if they look sound. Otherwise our own, and the given too if they are lower."""
+    """The given points if they look sound. Else our own, and the given too if they are lower."""
     whole = not any(np.isnan(own).any() for space, own in given.items() if space.curved)
     theirs = survey(terms, completed(model, given)) if whole else None
     if theirs is not None and (settled or not askew(terms, theirs.points)):
@@ -111,10 +117,30 @@ def _starts(
     return [ours] if theirs is None or ours.cost <= theirs.cost else [ours, theirs]
 
 
-def _lowest(descent: Descent, starts: list[Survey], progress: Progress, *, anneal: bool) -> Survey:
-    if anneal and any(term.doubtful for term in descent.terms):
-        starts = [descent.anneal(starts[0]), *starts]
-    runs = []
+def _judged(
+    request: Request, descent: Descent, starts: list[Survey], positions: list[int], settled: bool
+) -> tuple[Descent, list[Survey], Logs]:
+    """The descent with each switch decided, where to start it, and the evidence for each option."""
+    switches = [at for at, term in enumerate(descent.terms) if len(term.options) > 1]
+
+    def believe(logs: Logs) -> Logs:
+        beliefs = _believed(request, {positions[at]: logs[at] for at in switches})
+        return {**logs, **{at: beliefs[positions[at]] for at in switches}}
+
+    either, first = descent.of(as_switches(descent.terms, starts[0].points)), starts[0]
+    annealed = first if settled else descent.anneal(first)
+    verdicts = [judge(either, annealed.points, believe, sceptical=False)]
+    if not settled:
+        verdicts.append(judge(either, first.points, believe, sceptical=True))
+    best = max(verdicts, key=lambda verdict: verdict.score)
+    terms = [best.terms[at] if at in switches else own for at, own in enumerate(descent.terms)]
+    places = [best.bottom] if switches else [best.bottom, annealed, *starts]
+    ranked = sorted((survey(terms, own.points) for own in places), key=lambda own: own.cost)
+    return descent.of(terms), ranked[:2], {positions[at]: best.logs[at] for at in switches}
+
+
+def _lowest(descent: Descent, starts: list[Survey], progress: Progress) -> Survey:
+    runs: list[tuple[Survey, Progress]] = []
     for start in starts:
         if not runs or len(progress.steps) < progress.limit:
             progress.restart()
@@ -124,21 +150,17 @@ def _lowest(descent: Descent, starts: list[Survey], progress: Progress, *, annea
     return min([bottom, *starts], key=lambda own: own.cost) if len(runs) < len(starts) else bottom
 
 
-def _switch_priors(request: Request) -> dict[int, np.ndarray]:
-    """For each plate with a switch, what the discrete factors alone say of that."""
-    model = request.model
-    switches = {
-        position: plate
-        for position, plate in enumerate(model.plates)
-        if isinstance(plate.factor, Choice) and plate.factor.labelled
-    }
-    if not switches:
-        return {}
-    labels = Fusion(discrete_part(model), request.summing or request.fusers)
-    return {
-        position: labels.marginal(plate.factor.spaces[0], plate.ids[0]).log_table()
-        for position, plate in switches.items()
-    }
+def _believed(request: Request, logs: Logs) -> Logs:
+    """The log-probabilities of some choices' options, given that evidence for them."""
+    plates, beliefs = request.model.plates, dict(logs)
+    switches = [at for at in logs if getattr(plates[at].factor, "labelled", False)]
+    if switches:
+        labels = Fusion(discrete_part(request.model, logs), request.summing or request.fusers)
+        for at in switches:
+            beliefs[at] = labels.marginal(
+                plates[at].factor.spaces[0], plates[at].ids[0]
+            ).log_table()
+    return beliefs
 
 
 def _resumed(request: Request, points: Points) -> Points:

@@ -10,6 +10,7 @@ import numpy as np
 from lenticulum.factors.poses.measurement import Measurement, motions
 from lenticulum_core import GaussianSite, Space
 from lenticulum_core.arrays import Array, Integers, identity
+from lenticulum_core.threads import in_pieces
 
 
 class RelativePose(Measurement):
@@ -58,7 +59,13 @@ class RelativePose(Measurement):
         size = space.dimension
         rows, targets = np.empty((*batch, size, 2 * size)), np.empty((*batch, size))
         flat = [_flat(array, ndim, batch) for array, ndim in given]
-        kernel_for(space)(*flat, rows.reshape(-1, size, 2 * size), targets.reshape(-1, size))
+        outputs = rows.reshape(-1, size, 2 * size), targets.reshape(-1, size)
+
+        def fill(part: slice) -> None:
+            inputs = (array if len(array) == 1 else array[part] for array in flat)
+            kernel_for(space)(*inputs, *(array[part] for array in outputs))
+
+        in_pieces(fill, len(outputs[1]), 3 * size**2)
         return rows, targets
 
 

@@ -19,7 +19,7 @@ _PLACES = {2: 96, 3: 600}
 
 
 class Sighting(Measurement):
-    """A function of where the point lies in the pose's frame. A bare position may stand for a pose."""
+    """A function of the point in the pose's frame. A bare position may stand for a pose."""
 
     channels = ("pose", "point")
     planar: ClassVar[bool] = False

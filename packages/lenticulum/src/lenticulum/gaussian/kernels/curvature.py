@@ -97,6 +97,9 @@ def absorb(
         other_line, moved = at(matrix, k * (side + LANES)), u[k] + variance * cross[k]
         for m in range(k, width + 1):
             other_line[m] -= (cross[k] + bend * u[k]) * u[m] + moved * cross[m]
-        other_line[width + 1] = max(other_line[width + 1], size * max(u[k] ** 2, moved**2))
+        # A stable chain's gains can exceed 1 at every step, so an inherited size must not grow.
+        reach = max(u[k] ** 2, moved**2)
+        passed = size * reach if flat else max(size * min(reach, 1.0), abs(bend) * reach)
+        other_line[width + 1] = max(other_line[width + 1], passed)
         pivot[k if k < width else side + TARGET] = moved
     scale_evidence(tally, gain)
