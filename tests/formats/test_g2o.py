@@ -218,7 +218,7 @@ def test_missing_parts(read):
 def test_repair_changes_only_what_is_indefinite(read, written):
     singular = "EDGE_SE2 0 1 1 0 0 1 1 0 1 0 0\n"
     read(EDGE + singular)
-    *kept, last = written(
+    *kept, last, _ = written(
         read(EDGE + singular + "EDGE_SE2 0 1 1 0 0 1 2 0 1 0 1", repair=True)
     ).splitlines(keepends=True)
     assert kept[-2:] == [EDGE, singular]
