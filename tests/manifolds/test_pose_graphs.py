@@ -149,7 +149,7 @@ def test_a_map_without_an_anchor_says_so():
     x = g.variable("x", SE2, shape=3)
     g.add(ln.RelativePose([1, 0, 2], var=0.01), x, x[[1, 2, 0]])
     with pytest.raises(ln.ImproperBeliefError, match="together"):
-        ln.infer(g)[x].mean
+        ln.belief_mean(ln.infer(g)[x])
 
 
 def test_a_mixture_prior_keeps_its_modes():
