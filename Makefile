@@ -2,13 +2,10 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 RUN := $(UV) run --locked
-ALONE := $(UV) run --quiet --isolated --no-project
-wheel = --with build/wheels/$(1)-*.whl
 SOURCE := packages/lenticulum/src/lenticulum
-DOWNSTREAM := docs/examples/implicit-factors
 READY := $(UV) .tools/kernels.stamp
 
-.PHONY: test demo bench layers lint format
+.PHONY: test demo bench installs docs lint format
 
 test: $(READY)
 	$(RUN) pytest $(ARGS)
@@ -20,20 +17,11 @@ bench: $(READY)
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE \
 		$(RUN) python tests/benchmarks/run.py $(ARGS)
 
-# Each layer, built as a wheel, must import with only the layers below it installed.
-# So must an outside package of factors, which then joins a graph.
-layers: $(UV)
-	rm -rf build/wheels && $(UV) build --quiet --all-packages --wheel --out-dir build/wheels
-	$(ALONE) $(call wheel,lenticulum_core) python -c "import lenticulum_core"
-	$(ALONE) $(call wheel,lenticulum_core) $(call wheel,lenticulum_mycelium) python -c "import mycelium"
-	$(ALONE) $(call wheel,lenticulum_core) $(call wheel,lenticulum_mycelium) $(call wheel,lenticulum) \
-		python -c "import lenticulum"
-	$(ALONE) $(call wheel,lenticulum_core) $(call wheel,lenticulum_distributions) \
-		python -c "import lenticulum_distributions"
-	$(ALONE) $(call wheel,lenticulum_core) $(call wheel,lenticulum_particles) \
-		python -c "import lenticulum_particles"
-	$(ALONE) $(call wheel,lenticulum_core) --with ./$(DOWNSTREAM) python $(DOWNSTREAM)/check.py
-	PYTHONPATH=$(DOWNSTREAM)/src $(RUN) python $(DOWNSTREAM)/in_a_graph.py
+installs: $(UV)
+	$(RUN) python tests/installs/run.py $(ARGS)
+
+docs: $(UV)
+	$(RUN) mkdocs build --strict --config-file .mkdocs.yml
 
 lint: $(UV)
 	$(RUN) ruff check .
