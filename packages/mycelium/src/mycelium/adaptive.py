@@ -16,11 +16,13 @@ from lenticulum_core import (
     GaussianBelief,
     GaussianSite,
     ImproperBeliefError,
+    NaturalSite,
     Reads,
     Site,
 )
 from lenticulum_core.arrays import Array, Mask, all_of, any_of
 from lenticulum_core.cavities import cavity_of, log_rejoined
+from lenticulum_core.mixtures.projected import ProjectedChoice
 from mycelium.model import Group, Model, Plate, groups_of
 from mycelium.variables import as_index
 
@@ -89,10 +91,10 @@ class AdaptivePlate:
         """What turns the log-partition of the sites into that of the factors."""
         terms = -self.factor.free_energy(self._read(posteriors, sites))
         for posterior, site in zip(posteriors, sites, strict=True):
-            if self.factor.reads is Reads.CAVITIES:
+            if self._takes_out(site):
                 terms = terms - log_rejoined(posterior, site, self._power)
             else:
-                terms = terms - posterior.expected_log(site)
+                terms = terms - self._power * posterior.expected_log(site)
         return float(np.broadcast_to(terms / self._power, self.plate.size).sum())
 
     def replaced(self, factor: Factor, posteriors: Sequence[Belief]) -> AdaptivePlate:
@@ -103,13 +105,18 @@ class AdaptivePlate:
         return other
 
     def _read(self, posteriors: Sequence[Belief], sites: Sequence[Site]) -> list[Belief]:
-        if self.factor.reads is Reads.CAVITIES:
-            pairs = zip(posteriors, sites, strict=True)
-            posteriors = [cavity_of(posterior, site, self._power) for posterior, site in pairs]
-        return self._with_data(posteriors)
+        pairs = zip(posteriors, sites, strict=True)
+        return self._with_data(
+            [cavity_of(b, site, self._power) if self._takes_out(site) else b for b, site in pairs]
+        )
+
+    def _takes_out(self, site: Site) -> bool:
+        """A choice reads cavities, but the parameters of its options are still variational."""
+        variational = isinstance(site, NaturalSite) and isinstance(self.factor, ProjectedChoice)
+        return self.factor.reads is Reads.CAVITIES and not variational
 
     def _refresh(self, posteriors: Sequence[Belief]) -> None:
-        self.factor = self._whole.around(posteriors)
+        self.factor = self._whole.around(self._with_data(posteriors))
 
     def _with_data(self, beliefs: Sequence[Belief]) -> list[Belief]:
         live = iter(beliefs)

@@ -33,20 +33,26 @@ def given_data(model: Model) -> Model:
     met = cache(lambda space: meetings(model.plates, space, model.populations[space].size))
     for plate in model.plates:
         choice = plate.factor.as_choice()
-        if choice is not None:
-            plates += _split(model, plate._replace(factor=choice), choice)
-        else:
-            plates += _specialised(model, plate, met) if plate.factor.output else [plate]
+        for part in (
+            [plate] if choice is None else _split(model, plate._replace(factor=choice), choice)
+        ):
+            if isinstance(part.factor, Choice):
+                plates += _with_leaves(model, part, part.factor, met)
+            else:
+                plates += _specialised(model, part, met) if part.factor.output else [part]
     return model._replace(plates=plates)
 
 
 def chosen(plate: Plate, choice: Choice, codes: Integers) -> list[Plate]:
     """The plates that remain when each factor takes the option with its code."""
-    rest = plate._replace(ids=plate.ids[choice.labelled :])
     return [
-        part_of(rest._replace(factor=choice.options[k]), np.flatnonzero(codes == k))
-        for k in np.unique(codes)
+        part_of(_option(plate, choice, k), np.flatnonzero(codes == k)) for k in np.unique(codes)
     ]
+
+
+def _option(plate: Plate, choice: Choice, code: int) -> Plate:
+    ids = tuple(plate.ids[at] for at in choice.wires(code))
+    return plate._replace(factor=choice.options[code], ids=ids)
 
 
 def part_of(plate: Plate, positions: Integers) -> Plate:
@@ -77,12 +83,33 @@ def _by_pattern(plate: Plate, flags: Mask) -> Iterator[tuple[Plate, Mask]]:
         )
 
 
+def _leaves(model: Model, plate: Plate, met: Callable[[Space], Integers]) -> Mask:
+    """Which factors have an output that is unobserved, and meets no other."""
+    output = plate.factor.channels.index(plate.factor.output or "")
+    alone = met(plate.factor.spaces[output])[as_array(plate.ids[output])] == 1
+    return np.asarray(np.isnan(data_of(model, plate)[output]).all(axis=1) & alone)
+
+
+def _with_leaves(
+    model: Model, plate: Plate, choice: Choice, met: Callable[[Space], Integers]
+) -> Iterator[Plate]:
+    """Let the options of a choice know of outputs that lead nowhere."""
+    code = next((k for k, o in enumerate(choice.options) if o.output and not o.exact), None)
+    if code is None:
+        yield plate
+        return
+    for part, (barren,) in _by_pattern(
+        plate, _leaves(model, _option(plate, choice, code), met)[None]
+    ):
+        assert isinstance(part.factor, Choice)
+        options = [option.as_leaf() for option in part.factor.options]
+        yield part._replace(factor=part.factor.with_options(options)) if barren else part
+
+
 def _specialised(model: Model, plate: Plate, met: Callable[[Space], Integers]) -> Iterator[Plate]:
     """Let a factor make use of its data, and of outputs that lead nowhere."""
     factor, missing = plate.factor, [np.isnan(values) for values in data_of(model, plate)]
-    output = factor.channels.index(factor.output or "")
-    alone = met(factor.spaces[output])[as_array(plate.ids[output])] == 1
-    leaf = missing[output].all(axis=1) & alone
+    leaf = _leaves(model, plate, met)
     for part, (*known, barren) in _by_pattern(
         plate, np.array([*(~m.any(axis=1) for m in missing), leaf])
     ):

@@ -55,9 +55,7 @@ def _option_logs(plate: Plate, choice: Choice, values: Values) -> Array:
     points = [
         rows_at(values[space], ids) for space, ids in zip(choice.spaces, plate.ids, strict=True)
     ]
-    return np.stack(
-        [option.log_value(points[choice.labelled :]) for option in choice.options], axis=-1
-    )
+    return choice.option_logs(points)
 
 
 def _table(plate: Plate, choice: Choice, values: Values) -> Plate:

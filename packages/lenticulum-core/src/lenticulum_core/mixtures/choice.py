@@ -18,18 +18,24 @@ from lenticulum_core.factor import Factor
 from lenticulum_core.mixtures.algebra import mix
 from lenticulum_core.mixtures.messages import Combinations, unwrapped, without_cavity
 from lenticulum_core.nonlinear.linearised import LinearisedFactor
+from lenticulum_core.products import combine, divide
 from lenticulum_core.reads import Reads
 from lenticulum_core.site_factor import SiteFactor
 from lenticulum_core.sites.gaussian import GaussianSite
+from lenticulum_core.sites.natural import FamilySpace
 from lenticulum_core.sites.table import TableSite
 from lenticulum_core.spaces import Space
+from lenticulum_core.verbs import project
 
 
 class Choice(Factor):
     """One of some ``options`` holds, all of them factors on the same continuous channels.
 
     If ``labelled``, a discrete channel before those tells which. Otherwise they are simply added.
+    After them may come labels and parameters, of which each option takes those in ``wiring``.
     """
+
+    wiring: tuple[tuple[int, ...], ...] | None = None
 
     def __init__(
         self, options: Sequence[Factor], channels: tuple[str, ...], *, labelled: bool
@@ -65,6 +71,12 @@ class Choice(Factor):
         """A copy with as many other options."""
         return self.replace(**dict(zip(self.event_ndims, options, strict=True)))
 
+    def wires(self, option: int) -> tuple[int, ...]:
+        """The position of each channel of an option, among those of the choice."""
+        return (
+            self.wiring[option] if self.wiring else tuple(range(self.labelled, len(self.channels)))
+        )
+
     def on_switch(self, logs: Array) -> Factor:
         """The factor that gives the switch alone a log-weight for each option."""
         site = TableSite(logs, (self.count,), logarithmic=True)
@@ -79,17 +91,24 @@ class Choice(Factor):
         linear = [own[0] for own in sites if own and isinstance(own[0], GaussianSite)]
         return linear if len(linear) == self.count else None
 
+    def option_logs(self, points: Sequence[Array]) -> Array:
+        """The logarithm of each option at a value of every channel, along a last axis."""
+        logs = [
+            option.log_value([points[at] for at in self.wires(k)])
+            for k, option in enumerate(self.options)
+        ]
+        return np.stack(np.broadcast_arrays(*logs), axis=-1)
+
     def log_value(self, points: Sequence[Array]) -> Array:
-        logs = np.stack(
-            np.broadcast_arrays(*(o.log_value(points[self.labelled :]) for o in self.options)),
-            axis=-1,
-        )
+        logs = self.option_logs(points)
         if not self.labelled:
             return log_sum_exp(logs)
         return log_sum_exp(np.where(points[0] == np.arange(self.count), logs, -np.inf))
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
-        if isinstance(space := self.spaces[target], Discrete):
+        space = self.spaces[target]
+        if self.labelled and target == 0:
+            assert isinstance(space, Discrete)
             logs = self._log_masses(cavities, rng)
             vague = not any(
                 cavity.proper().all() for cavity in cavities[1:]
@@ -97,6 +116,8 @@ class Choice(Factor):
             return CategoricalBelief.proportional(
                 normalised_logs(np.where(vague & (logs == np.inf), 0.0, logs)), space
             )
+        if not all(o.exact or isinstance(o, LinearisedFactor) for o in self.options):
+            return self._projected(target, cavities, rng)
         target, given = target - self.labelled, cavities[self.labelled :]
         label = self._label_logs(cavities)
         if any(own.curved for own in self.spaces):
@@ -113,17 +134,45 @@ class Choice(Factor):
         label = self._label_logs(cavities)
         return log_sum_exp(label + np.where(label > -np.inf, self._log_masses(cavities, rng), 0.0))
 
+    def _projected(
+        self, target: int, cavities: Sequence[Belief], rng: np.random.Generator
+    ) -> Belief:
+        """Options that approximate have no message that holds apart from the target's cavity."""
+        cavity, space = cavities[target], self.spaces[target]
+        if isinstance(space, Discrete) and isinstance(cavity, TrivialBelief):
+            cavities = [
+                *cavities[:target],
+                CategoricalBelief.proportional(np.zeros(space.size), space),
+                *cavities[target + 1 :],
+            ]
+            cavity = cavities[target]
+        if isinstance(space, FamilySpace) or not cavity.proper().all() or cavity.is_exact:
+            raise NoRuleError(
+                f"{self!r} has factors that approximate, so it answers only for a label, or for a "
+                "continuous channel with a proper belief. Use it in a graph, without a schedule."
+            )
+        tilted = []
+        for k, option in enumerate(self.options):
+            wires = self.wires(k)
+            message = option.send(wires.index(target), [cavities[at] for at in wires], rng)
+            tilted.append(combine(cavity, message))
+        total = mix(tilted, log=self._label_logs(cavities) + self._log_masses(cavities, rng))
+        return divide(project(total), cavity)
+
     def _label_logs(self, cavities: Sequence[Belief]) -> Array:
         told = self.labelled and not isinstance(cavities[0], TrivialBelief)
         return cavities[0].log_table() if told else np.zeros(self.count)
 
     def _log_masses(self, cavities: Sequence[Belief], rng: np.random.Generator) -> Array:
-        given = cavities[self.labelled :]
         if (branches := self.branches()) is None:
-            return np.stack(
-                np.broadcast_arrays(*(o.integrate(given, rng) for o in self.options)), axis=-1
-            )
-        picks = Combinations(given, self.spaces[self.labelled :], self.batch_shape)
+            masses = [
+                option.integrate([cavities[at] for at in self.wires(k)], rng)
+                for k, option in enumerate(self.options)
+            ]
+            return np.stack(np.broadcast_arrays(*masses), axis=-1)
+        picks = Combinations(
+            cavities[self.labelled :], self.spaces[self.labelled :], self.batch_shape
+        )
         return picks.log_masses(picks.joined(branches))
 
     def _local(

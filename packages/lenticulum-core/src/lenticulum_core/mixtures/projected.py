@@ -8,61 +8,68 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from lenticulum_core.arrays import Array, Mask, all_of, any_of, diagonal, log_sum_exp, matvec, outer
+from lenticulum_core.arrays import Array, log_sum_exp
 from lenticulum_core.batching import lazy
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
-from lenticulum_core.dense import batch_last, invert
-from lenticulum_core.errors import ImproperBeliefError, NoRuleError
+from lenticulum_core.discrete import Discrete
+from lenticulum_core.errors import NoRuleError
 from lenticulum_core.factor import Factor
 from lenticulum_core.mixtures.choice import Choice
+from lenticulum_core.mixtures.collapse import Branches, Collapsed
+from lenticulum_core.mixtures.subspace import in_basis, mapped, row_basis, split_shared
 from lenticulum_core.nonlinear.linearised import LinearisedFactor
 from lenticulum_core.reads import Reads
+from lenticulum_core.scalar_factor import ScalarFactor
 from lenticulum_core.site_factor import SiteFactor
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.gaussian import GaussianSite
-from lenticulum_core.sites.quadratic import Quadratic
 from lenticulum_core.sites.table import TableSite
 from lenticulum_core.spaces import Real
 
-_NEARLY_EXACT = 1e-8  # a variance, as a share of the widest branch's
 _WEAK_START = 1e-2
-_FLOOR = 0.5
 
 
 class ProjectedChoice(Factor):
-    """A bound choice with a joint site on its continuous channels, and a table on its label.
+    """A bound choice with a joint site on its continuous inputs, and one on each other channel.
 
-    Linear branches depend on their channels only through a few combinations u = basis · z, and the
+    Every option becomes a Gaussian branch: a linear one is that already, one that reads posteriors
+    gives its site there, and one that reads cavities the site that matches its moments and mass.
+
+    Most options depend on their inputs only through a few combinations u = basis · z, and the
     site is about those. Exact rows that all branches share are kept apart, and stay exact.
     """
 
     reads = Reads.CAVITIES
-    event_ndims: ClassVar[Mapping[str, int]] = {"choice": 0, "basis": 2, "shared": 0, "power": 0}
+    event_ndims: ClassVar[Mapping[str, int]] = {
+        "choice": 0,
+        "near": 0,
+        "basis": 2,
+        "inverse": 2,
+        "shared": 0,
+        "power": 0,
+    }
     basis: Array | None = None
+    inverse: Array | None = None
     shared: GaussianSite | None = None
     power: Array = np.ones(())
 
     def __init__(self, choice: Choice) -> None:
-        self.choice, self.channels, self.spaces = choice, choice.channels, choice.spaces
-        branches = choice.branches()
-        if branches is None:
-            for option in choice.options:
-                if not (
-                    isinstance(option, LinearisedFactor)
-                    or (option.reads is Reads.NOTHING and isinstance(self.spaces[-1], Real))
-                ):
-                    raise NoRuleError(
-                        f"there are too many cases of {choice!r} to try each, and "
-                        f"{option!r} cannot be projected within it. Raise max_components."
-                    )
-            return
-        self.shared, branches = _split_shared(branches)
-        if not any(site.quadratic for site in branches):
-            self.basis = _row_basis(branches)
-            inverse = np.linalg.pinv(self.basis)
-            branches = [site.replace(rows=site.rows @ inverse) for site in branches]
-        self.choice = self._with_branches(branches)
+        self.channels, self.spaces = choice.channels, choice.spaces
+        self._inputs = [at for at, space in enumerate(choice.spaces) if isinstance(space, Real)]
+        self._others = [at for at in range(len(self.spaces)) if at not in self._inputs]
+        self.choice = choice = choice.with_options(
+            [o.replace(joint=True) if isinstance(o, ScalarFactor) else o for o in choice.options]
+        )
+        outlines = [self._outline(option) for option in choice.options]
+        if choice.branches() is not None:
+            self.shared, outlines = split_shared(outlines)
+            self.choice = choice.with_options(list(map(self._fixed, outlines)))
+        linearised = any(isinstance(option, LinearisedFactor) for option in choice.options)
+        if not (linearised or any(site.quadratic for site in outlines)):
+            self.basis = row_basis(outlines)
+            self.inverse = np.linalg.pinv(self.basis)
+        self.near = self.choice  # with a site in place of each option that reads posteriors
 
     @property
     def name(self) -> str:
@@ -70,27 +77,27 @@ class ProjectedChoice(Factor):
 
     @property
     def groups(self) -> tuple[tuple[str, ...], ...]:
-        return (self.channels[1:], self.channels[:1]) if self.choice.labelled else (self.channels,)
+        inputs = tuple(self.channels[at] for at in self._inputs)
+        return (inputs, *((self.channels[at],) for at in self._others))
 
-    def raised(self, power: Array) -> Self:
+    def raised(self, power: Array) -> Self | None:
+        if any(o.reads is Reads.CAVITIES and o.raised(power) is None for o in self.choice.options):
+            return None
         return self.replace(power=power)
 
     def around(self, posteriors: Sequence[Belief]) -> Self:
-        if self.choice.branches() is not None:
+        if not any(option.reads is Reads.POSTERIORS for option in self.choice.options):
             return self
-        sites = [(o.sites(posteriors[:1]) or ())[0] for o in self.choice.options]
-        return self.replace(choice=self._with_branches(sites))
+        options = [
+            self._fixed(self._ask(k, option, posteriors)[0])
+            if option.reads is Reads.POSTERIORS
+            else option
+            for k, option in enumerate(self.choice.options)
+        ]
+        return self.replace(near=self.choice.with_options(options))
 
     def view(self, group: int, belief: Belief) -> Belief:
-        if group or self.basis is None:
-            return belief
-        size = self.basis.shape[-2]
-        if not all_of(belief.proper()):
-            assert isinstance(belief, GaussianBelief)
-            return GaussianBelief.from_site(belief.unscaled_site().image(self.basis), Real(size))
-        mean, cov = belief.moments()
-        spread = self.basis @ cov @ self.basis.mT
-        return GaussianBelief.from_moments(matvec(self.basis, mean), spread, Real(size))
+        return belief if group or self.basis is None else mapped(belief, self.basis)
 
     def lift(self, group: int, site: Site) -> Site:
         if not isinstance(site, GaussianSite):
@@ -99,168 +106,141 @@ class ProjectedChoice(Factor):
         return lifted if self.shared is None else lifted.multiply(self.shared)
 
     def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[Site]:
-        count = self.choice.count
-        site: Site
-        logs: Array
         if beliefs is None:
-            starts: list[Any] = self._branches or [
-                (o.sites() or ())[0] for o in self.choice.options
+            return self._starts()
+        collapsed = self._branches(beliefs).collapse(
+            beliefs[0], self._label_logs(beliefs), self.power
+        )
+        sites: list[Site] = [collapsed.site]
+        if self.choice.labelled:
+            sites.append(self._table((collapsed.log_masses / self.power).T))
+        if len(sites) < len(beliefs):
+            wanted = [self._wanted(k, collapsed, beliefs) for k in range(self.choice.count)]
+            sites += [
+                self._averaged(
+                    [own.get(group) for own in wanted], collapsed.weights, beliefs[group]
+                )
+                for group in range(len(sites), len(beliefs))
             ]
-            site = reduce(lambda a, b: a.multiply(b), starts).power(_WEAK_START / count)
-            logs = np.zeros(count)
-        else:
-            site, logs = self._matched(beliefs)
-        return [site, TableSite(logs, (count,), logarithmic=True)][: len(self.groups)]
+        return sites
 
     def free_energy(self, beliefs: Sequence[Belief]) -> Array:
-        cavity = beliefs[0].site()
-        assert isinstance(cavity, GaussianSite)
-        logs = [cavity.multiply(site.raised(self.power)).log_integral() for site in self._branches]
+        logs = [self._log_mass(beliefs[0], site) for site in self._branches(beliefs).sites]
         return -log_sum_exp(np.stack(logs, axis=-1) + self._label_logs(beliefs))
 
-    @lazy
-    def _branches(self) -> list[GaussianSite]:
-        """A site cannot be exact for one branch only, so such rows get a tiny variance."""
-        branches = self.choice.branches() or []
-        spreads = [
-            np.where(np.isfinite(s.variances), s.variances, 0.0)
-            / np.maximum((s.rows**2).sum(axis=-1), 1e-300)
-            for s in branches
-        ]
-        widest = max((float(spread.max(initial=0.0)) for spread in spreads), default=0.0) or 1.0
-        return [site.softened(_NEARLY_EXACT * widest) for site in branches]
+    def _outline(self, option: Factor) -> GaussianSite:
+        """A site on the inputs that varies in every direction in which the option does."""
+        start = next(iter(option.sites() or ()), None)
+        if not (isinstance(start, GaussianSite) and len(option.groups[0]) == len(self._inputs)):
+            raise NoRuleError(
+                f"there are too many cases of {self.choice!r} to try each, and {option!r} has no "
+                "Gaussian site on all its continuous channels. Raise max_components."
+            )
+        if option.reads is Reads.CAVITIES:
+            size = start.dimension
+            start = GaussianSite(np.eye(size), np.zeros(size), np.full(size, np.inf))
+        return option.lift(0, start)  # type: ignore[return-value]
 
-    def _with_branches(self, sites: Sequence[Site]) -> Choice:
-        spaces = self.spaces[self.choice.labelled :]
-        return self.choice.with_options([SiteFactor(site, spaces, self.name) for site in sites])
+    def _starts(self) -> list[Site]:
+        """Weak on the inputs, flat on labels, and on a parameter what its options begin with."""
+        options, count = self.choice.options, self.choice.count
+        outlines = Branches([self._reduced(self._outline(option)) for option in options]).sites
+        sites: list[Site] = [reduce(GaussianSite.multiply, outlines).power(_WEAK_START / count)]
+        for group, at in enumerate(self._others, 1):
+            if isinstance(space := self.spaces[at], Discrete):
+                sites.append(self._table(np.zeros(space.size)))
+                continue
+            k = next(k for k in range(count) if group in self._groups_of(k))
+            sites.append((options[k].sites() or ())[self._groups_of(k).index(group)])
+        return sites
+
+    def _branches(self, beliefs: Sequence[Belief]) -> Branches:
+        if not any(option.reads is Reads.CAVITIES for option in self.near.options):
+            return self._linear
+        sites = [
+            self._matched(k, beliefs) if option.reads is Reads.CAVITIES else self._site_of(option)
+            for k, option in enumerate(self.near.options)
+        ]
+        return Branches(sites, definite=False)
+
+    @lazy
+    def _linear(self) -> Branches:
+        return Branches([self._site_of(option) for option in self.near.options])
+
+    def _matched(self, k: int, cavities: Sequence[Belief]) -> GaussianSite:
+        """The option's own site against the cavities, scaled to have the option's mass."""
+        option = self._option(k)
+        site = self._reduced(self._ask(k, option, cavities)[0])
+        mass = -option.free_energy(self._beliefs_of(k, cavities))
+        with np.errstate(invalid="ignore"):  # a flat cavity may leave both infinite
+            gap = mass - self._log_mass(cavities[0], site)
+        return site.scaled(np.where(np.isnan(gap) | (gap == np.inf), 0.0, gap) / self.power)
+
+    def _wanted(self, k: int, collapsed: Collapsed, beliefs: Sequence[Belief]) -> dict[int, Site]:
+        """The sites of one option on its other channels, by group, if it is the one that holds."""
+        option = self._option(k)
+        if option.reads is Reads.POSTERIORS:
+            within = GaussianBelief.from_moments(*collapsed.moments(k), beliefs[0].space)
+            beliefs = [within, *beliefs[1:]]
+        groups = self._groups_of(k)
+        return dict(zip(groups, self._ask(k, option, beliefs), strict=True)) if groups[1:] else {}
+
+    def _averaged(self, sites: Sequence[Any], weights: Array, belief: Belief) -> Site:
+        """A label gets the mixture of the options' messages, and a parameter their mean log."""
+        if isinstance(belief.space, Discrete):
+            power = self.power[..., None]
+            logs = np.stack(np.broadcast_arrays(*(power * site.logs for site in sites)))
+            logs = logs.reshape(len(sites), -1, belief.space.size)
+            masses = log_sum_exp(logs + belief.log_table())[..., None]
+            with np.errstate(divide="ignore"):
+                logs = logs - np.where(masses > -np.inf, masses, 0.0) + np.log(weights)[..., None]
+            return self._table(log_sum_exp(np.moveaxis(logs, 0, -1)) / power)
+        pairs = [(site, w) for site, w in zip(sites, weights, strict=True) if site is not None]
+        natural = sum(site.natural * w[:, None] for site, w in pairs)
+        return pairs[0][0].replace(natural=natural, log_scale=np.zeros(()))  # type: ignore[no-any-return]
+
+    def _ask(self, k: int, option: Factor, beliefs: Sequence[Belief]) -> list[Any]:
+        """An option's sites, of which the first is on all the inputs."""
+        first, *others = option.sites(self._beliefs_of(k, beliefs)) or ()
+        return [option.lift(0, first), *others]
+
+    def _beliefs_of(self, k: int, beliefs: Sequence[Belief]) -> list[Belief]:
+        """What an option reads. Any belief about the inputs will do that is right about u."""
+        inputs = beliefs[0]
+        if self.inverse is not None:
+            inputs = mapped(inputs, self.inverse)
+        others = (beliefs[group] for group in self._groups_of(k)[1:])
+        return [self.choice.options[k].view(0, inputs), *others]
+
+    def _groups_of(self, k: int) -> list[int]:
+        return [
+            0,
+            *(1 + self._others.index(at) for at in self.choice.wires(k)[len(self._inputs) :]),
+        ]
+
+    def _option(self, k: int) -> Factor:
+        option = self.choice.options[k]
+        return (option.reads is Reads.CAVITIES and option.raised(self.power)) or option
+
+    def _log_mass(self, cavity: Belief, branch: GaussianSite) -> Array:
+        site = cavity.site()
+        assert isinstance(site, GaussianSite)
+        return site.multiply(branch.raised(self.power)).log_integral()
+
+    def _site_of(self, option: Factor) -> GaussianSite:
+        return self._reduced((option.sites() or ())[0])
+
+    def _reduced(self, site: Any) -> GaussianSite:
+        if self.basis is None or self.inverse is None:
+            return site  # type: ignore[no-any-return]
+        return in_basis(site, self.basis, self.inverse)
+
+    def _fixed(self, site: Site) -> Factor:
+        return SiteFactor(site, tuple(self.spaces[at] for at in self._inputs), self.name)
 
     def _label_logs(self, beliefs: Sequence[Belief]) -> Array:
         return beliefs[1].log_table() if self.choice.labelled else np.zeros(self.choice.count)
 
-    def _matched(self, beliefs: Sequence[Belief]) -> tuple[Site, Array]:
-        """In natural parameters about the cavity's origin, where a flat cavity is no trouble."""
-        cavity = self._natural_cavity(beliefs[0])
-        shape, power = cavity.gradient.shape, self.power
-        gradient, precision = cavity.gradient.T, batch_last(cavity.precision, shape[0])
-        logs, means, covs, improper = [], [], [], np.zeros(shape[0], dtype=bool)
-        for site in self._branches:
-            own = site.canonical(cavity.origin).quadratic
-            assert own is not None
-            pull = gradient + power * own.gradient.T
-            cov, log_det, definite = invert(precision + power * batch_last(own.precision, shape[0]))
-            mean = np.einsum("ijn,jn->in", cov, pull)
-            logs.append(
-                power * (site.log_scale + own.level)
-                + (np.einsum("in,in->n", mean, pull) - log_det) / 2
-            )
-            means.append(mean)
-            covs.append(cov)
-            improper |= ~definite
-        if any_of(improper):
-            raise ImproperBeliefError("a branch leaves a direction free; give it a prior", improper)
-        masses = np.array(logs)
-        masses -= masses.max(axis=0)
-        weights = masses + np.atleast_2d(self._label_logs(beliefs)).T
-        weights = np.exp(weights - weights.max(axis=0))
-        weights /= weights.sum(axis=0)
-        mean = np.einsum("kn,kin->in", weights, means)
-        spread = sum(
-            w * (cov + (m - mean)[:, None] * (m - mean))
-            for w, m, cov in zip(weights, means, covs, strict=True)
-        )
-        bend = self._floored((invert(np.asarray(spread))[0] - precision) / power)
-        slope = (np.einsum("ijn,jn->in", precision, mean) - gradient) / power
-        quadratic = Quadratic(
-            cavity.origin + mean.T, np.zeros(()), slope.T, np.moveaxis(bend, -1, 0)
-        )
-        return GaussianSite.flat(shape[1]).replace(quadratic=quadratic), (masses / power).T
-
-    def _floored(self, bend: Array) -> Array:
-        """Raise any precision that is below a share of the weakest branch's, in any direction.
-
-        Negative ones leave neighbours with improper cavities, on which chains do not settle.
-        """
-        floor = batch_last(self._floor, bend.shape[-1])
-        low = np.flatnonzero(~invert(bend - floor)[2])
-        excess = np.moveaxis((bend - floor)[..., low], -1, 0)
-        units = np.sqrt(
-            diagonal(np.broadcast_to(self._units, (bend.shape[-1], *bend.shape[:2]))[low])
-        )
-        values, vectors = np.linalg.eigh(excess / outer(units, units))
-        excess = (vectors * np.maximum(values, 0.0)[:, None]) @ vectors.mT * outer(units, units)
-        bend[..., low] = floor[..., low] + np.moveaxis(excess, 0, -1)
-        return (bend + bend.swapaxes(0, 1)) / 2
-
-    @lazy
-    def _units(self) -> Array:
-        """The sum of the branches' precisions, with none of its diagonal at 0."""
-        total = np.asarray(sum(self._precisions))
-        return np.asarray(total + (diagonal(total) <= 0)[..., None] * np.eye(total.shape[-1]))
-
-    @lazy
-    def _precisions(self) -> list[Array]:
-        return [site.derivatives(np.zeros(site.dimension))[1] for site in self._branches]
-
-    @lazy
-    def _floor(self) -> Array:
-        """A share of the branches' parallel sum, which none of them falls below."""
-        parallel = reduce(
-            lambda a, b: a @ np.linalg.pinv(a + b, 1e-11, hermitian=True) @ b, self._precisions
-        )
-        return np.asarray(_FLOOR * (parallel + parallel.mT) / 2)
-
-    def _natural_cavity(self, cavity: Belief) -> Quadratic:
-        assert isinstance(cavity, GaussianBelief)
-        site = cavity.unscaled_site()
-        if site.quadratic is not None and not site.rows.size:
-            return site.quadratic.broadcast_to(cavity.batch_shape)
-        sharpest = max(
-            float((s.rows**2 / s.variances[..., None]).max(initial=1e-300)) for s in self._branches
-        )
-        origin = site.quadratic.origin if site.quadratic else site.centre()
-        quadratic = site.softened(_NEARLY_EXACT / sharpest).canonical(origin).quadratic
-        assert quadratic is not None
-        return quadratic.broadcast_to(cavity.batch_shape)
-
-
-def _split_shared(branches: list[GaussianSite]) -> tuple[GaussianSite | None, list[GaussianSite]]:
-    """The exact rows that all the branches have in the same places, and the branches without."""
-    first = branches[0]
-    if any(site.variances.shape[-1] != first.variances.shape[-1] for site in branches):
-        return None, branches
-    shared = np.ones(first.variances.shape[-1], dtype=bool)
-    for site in branches:
-        same = np.isclose(site.rows, first.rows, 1e-10, 0).all(axis=-1) & np.isclose(
-            site.targets, first.targets, 1e-10, 0
-        )
-        same = same & (site.variances == 0)
-        shared &= same.all(axis=tuple(range(same.ndim - 1)))
-    if not any_of(shared):
-        return None, branches
-
-    def rows_of(site: GaussianSite, kept: Mask) -> tuple[Array, Array, Array]:
-        return site.rows[..., kept, :], site.targets[..., kept], site.variances[..., kept]
-
-    rest = [GaussianSite(*rows_of(s, ~shared), s.quadratic, s.log_scale) for s in branches]
-    return GaussianSite(*rows_of(first, shared)), rest
-
-
-def _row_basis(branches: list[GaussianSite]) -> Array:
-    """As few of the branches' own rows as span them all, so that u keeps the user's units."""
-    from scipy.linalg import qr
-
-    rows = reduce(lambda a, b: a.multiply(b), branches).rows
-    sample = rows.reshape(-1, *rows.shape[-2:])
-    everything = np.eye(rows.shape[-1])
-    if not sample.size:
-        return everything
-    unit = sample[0] / np.maximum(np.linalg.norm(sample[0], axis=-1, keepdims=True), 1e-300)
-    _, triangle, order = qr(unit.T, mode="economic", pivoting=True)
-    basis: Array = rows[
-        ..., np.sort(order[: max(np.count_nonzero(np.abs(np.diag(triangle)) > 1e-9), 1)]), :
-    ]
-    # In a batch, the rows that serve the first element must serve all.
-    left = rows - rows @ np.linalg.pinv(basis) @ basis
-    spans = all_of(np.abs(left) <= 1e-9 * np.abs(rows).max(axis=-1, keepdims=True))
-    independent = all_of(np.linalg.matrix_rank(basis) == basis.shape[-2])
-    return basis if spans and independent and basis.shape[-2] < len(everything) else everything
+    @staticmethod
+    def _table(logs: Array) -> TableSite:
+        return TableSite(logs, logs.shape[-1:], logarithmic=True)

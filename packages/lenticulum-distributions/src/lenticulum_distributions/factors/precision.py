@@ -20,7 +20,16 @@ from lenticulum_core import (
     belief_distance,
     combine,
 )
-from lenticulum_core.arrays import LOG_TWO_PI, Array, diagonal, finite_array, join, matvec, outer
+from lenticulum_core.arrays import (
+    LOG_TWO_PI,
+    Array,
+    diagonal,
+    finite_array,
+    join,
+    matvec,
+    outer,
+    positive_array,
+)
 from lenticulum_core.mixtures.messages import columns_of
 from lenticulum_core.site_factor import SiteFactor
 from lenticulum_core.sites.noise import decorrelate
@@ -79,18 +88,20 @@ def check_precision(space: Space, size: int) -> None:
 
 
 class GaussianPrecision(Conjugate):
-    """y = Σ maps[i]·xᵢ + offset + N(0, precision⁻¹), with channels ``x, y, precision``.
+    """y = Σ maps[i]·xᵢ + offset + scale · N(0, precision⁻¹), with channels ``x, y, precision``.
 
     With several maps the inputs are ``x1, ..., xn``. A map is a number or (..., dim y, dim x), by
     default 1, and ``offset`` a number or (..., dim y). ``precision`` is in ``Positive()``, for a
-    multiple of the identity, or in ``PositiveDefinite(dim y)``.
+    multiple of the identity, or in ``PositiveDefinite(dim y)``. A positive ``scale``, which may
+    vary over the batch, lets noises of known ratios share one precision.
     """
 
-    event_ndims: ClassVar[Mapping[str, int]] = {"_rows": 2, "_offset": 1}
+    event_ndims: ClassVar[Mapping[str, int]] = {"_rows": 2, "_offset": 1, "_scale": 0}
     output = "y"
     _rows: Array = None  # type: ignore[assignment]
 
-    def __init__(self, *maps: ArrayLike, offset: ArrayLike = 0.0) -> None:
+    def __init__(self, *maps: ArrayLike, offset: ArrayLike = 0.0, scale: ArrayLike = 1.0) -> None:
+        self._scale = positive_array(scale, "scale")
         self._maps = [finite_array(matrix, "the map") for matrix in maps or (1.0,)]
         self._offset = np.atleast_1d(finite_array(offset, "offset"))
         inputs = ["x"] if len(self._maps) == 1 else [f"x{i + 1}" for i in range(len(self._maps))]
@@ -136,7 +147,9 @@ class GaussianPrecision(Conjugate):
             return self._relation(error_site(beliefs[1], self._support, self._height))
         mean, cov = beliefs[0].moments()
         error = matvec(self._rows, mean) - self._offset
-        return noise_site(outer(error, error) + self._rows @ cov @ self._rows.mT, self._support)
+        scatter = outer(error, error) + self._rows @ cov @ self._rows.mT
+        site = noise_site(scatter / self._scale[..., None, None] ** 2, self._support)
+        return site.replace(log_scale=site.log_scale - self._height * np.log(self._scale))
 
     def flat_sites(self) -> Sequence[Site]:
         """Noise of variance 1, which ties the variables together and keeps the precision proper."""
@@ -177,7 +190,11 @@ class GaussianPrecision(Conjugate):
         return self.spaces[-1]
 
     def _relation(self, error: GaussianSite) -> GaussianSite:
-        return error.replace(rows=error.rows @ self._rows, targets=matvec(error.rows, self._offset))
+        return error.replace(
+            rows=error.rows @ self._rows,
+            targets=matvec(error.rows, self._offset),
+            variances=error.variances * self._scale[..., None] ** 2,
+        )
 
     def _joint(self, cavities: Sequence[Belief], relation: GaussianSite | None) -> Belief:
         size = self._rows.shape[-1]

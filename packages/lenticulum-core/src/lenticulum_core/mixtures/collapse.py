@@ -1,0 +1,139 @@
+"""The Gaussian site that stands for a weighted sum of Gaussian branches, against a cavity."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from lenticulum_core.arrays import Array, any_of, diagonal, outer
+from lenticulum_core.batching import lazy
+from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.dense import batch_last, invert
+from lenticulum_core.errors import ImproperBeliefError
+from lenticulum_core.sites.gaussian import GaussianSite
+from lenticulum_core.sites.quadratic import Quadratic
+
+_NEARLY_EXACT = 1e-8  # a variance, as a share of the widest branch's
+_FLOOR = 0.5
+
+
+class Collapsed(NamedTuple):
+    """The site, and cavity · branch for each branch, with the branches first and the batch last."""
+
+    site: GaussianSite
+    log_masses: Array
+    weights: Array
+    origin: Array  # (batch, coordinates), from which the means are measured
+    means: list[Array]
+    covs: list[Array]
+
+    def moments(self, branch: int) -> tuple[Array, Array]:
+        """The mean and covariance within one branch, with the batch first."""
+        return self.origin + self.means[branch].T, np.moveaxis(self.covs[branch], -1, 0)
+
+
+class Branches:
+    """Gaussian sites on the same coordinates, one of which holds. Unless they are ``definite``,
+    some may have negative precisions.
+    """
+
+    def __init__(self, sites: Sequence[GaussianSite], *, definite: bool = True) -> None:
+        # A site cannot be exact for one branch only, so such rows get a tiny variance.
+        spreads = [
+            np.where(np.isfinite(s.variances), s.variances, 0.0)
+            / np.maximum((s.rows**2).sum(axis=-1), 1e-300)
+            for s in sites
+        ]
+        widest = max(float(spread.max(initial=0.0)) for spread in spreads) or 1.0
+        self.sites = [site.softened(_NEARLY_EXACT * widest) for site in sites]
+        self._definite = definite
+
+    def collapse(self, belief: Belief, log_priors: Array, power: Array) -> Collapsed:
+        """In natural parameters about the cavity's origin, where a flat cavity is no trouble."""
+        cavity = self._natural(belief)
+        count, size = cavity.gradient.shape
+        gradient, precision = cavity.gradient.T, batch_last(cavity.precision, count)
+        logs, means, covs, improper = [], [], [], np.zeros(count, dtype=bool)
+        for site in self.sites:
+            own = site.canonical(cavity.origin).quadratic
+            assert own is not None
+            pull = gradient + power * own.gradient.T
+            cov, log_det, definite = invert(precision + power * batch_last(own.precision, count))
+            mean = np.einsum("ijn,jn->in", cov, pull)
+            logs.append(
+                power * (site.log_scale + own.level)
+                + (np.einsum("in,in->n", mean, pull) - log_det) / 2
+            )
+            means.append(mean)
+            covs.append(cov)
+            improper |= ~definite
+        if any_of(improper):
+            raise ImproperBeliefError("a branch leaves a direction free; give it a prior", improper)
+        masses = np.array(logs)
+        masses -= masses.max(axis=0)
+        weights = masses + np.atleast_2d(log_priors).T
+        weights = np.exp(weights - weights.max(axis=0))
+        weights /= weights.sum(axis=0)
+        mean = np.einsum("kn,kin->in", weights, means)
+        spread = sum(
+            w * (cov + (m - mean)[:, None] * (m - mean))
+            for w, m, cov in zip(weights, means, covs, strict=True)
+        )
+        bend = self._floored((invert(np.asarray(spread))[0] - precision) / power)
+        slope = (np.einsum("ijn,jn->in", precision, mean) - gradient) / power
+        quadratic = Quadratic(
+            cavity.origin + mean.T, np.zeros(()), slope.T, np.moveaxis(bend, -1, 0)
+        )
+        site = GaussianSite.flat(size).replace(quadratic=quadratic)
+        return Collapsed(site, masses, weights, cavity.origin, means, covs)
+
+    def _floored(self, bend: Array) -> Array:
+        """Raise any precision that is below a share of the weakest branch's, in any direction.
+
+        Negative ones leave neighbours with improper cavities, on which chains do not settle.
+        """
+        floor = batch_last(self._floor, bend.shape[-1])
+        low = np.flatnonzero(~invert(bend - floor)[2])
+        excess = np.moveaxis((bend - floor)[..., low], -1, 0)
+        units = np.broadcast_to(self._units, (bend.shape[-1], len(bend)))[low]
+        values, vectors = np.linalg.eigh(excess / outer(units, units))
+        excess = (vectors * np.maximum(values, 0.0)[:, None]) @ vectors.mT * outer(units, units)
+        bend[..., low] = floor[..., low] + np.moveaxis(excess, 0, -1)
+        return (bend + bend.swapaxes(0, 1)) / 2
+
+    @lazy
+    def _units(self) -> Array:
+        """The roots of the branches' total precision in each coordinate, or 1 where that is 0."""
+        total = np.asarray(sum(np.abs(diagonal(precision)) for precision in self._precisions))
+        return np.sqrt(np.where(total > 0, total, 1.0))
+
+    @lazy
+    def _precisions(self) -> list[Array]:
+        return [site.derivatives(np.zeros(site.dimension))[1] for site in self.sites]
+
+    @lazy
+    def _floor(self) -> Array:
+        """A share of the branches' parallel sum, which none of them falls below."""
+        if not self._definite:
+            return np.zeros(self._precisions[0].shape[-2:])
+        parallel = reduce(
+            lambda a, b: a @ np.linalg.pinv(a + b, 1e-11, hermitian=True) @ b, self._precisions
+        )
+        return np.asarray(_FLOOR * (parallel + parallel.mT) / 2)
+
+    def _natural(self, cavity: Belief) -> Quadratic:
+        assert isinstance(cavity, GaussianBelief)
+        site = cavity.unscaled_site()
+        if site.quadratic is not None and not site.rows.size:
+            return site.quadratic.broadcast_to(cavity.batch_shape)
+        sharpest = max(
+            float((s.rows**2 / s.variances[..., None]).max(initial=0.0)) for s in self.sites
+        )
+        origin = site.quadratic.origin if site.quadratic else site.centre()
+        quadratic = site.softened(_NEARLY_EXACT / (sharpest or 1.0)).canonical(origin).quadratic
+        assert quadratic is not None
+        return quadratic.broadcast_to(cavity.batch_shape)
