@@ -36,15 +36,16 @@ plugins:
         python:
           options:
             preload_modules: [lenticulum_core, mycelium]
+            extensions: [docs/site/docstrings.py]
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true
             separate_signature: true
             show_root_heading: true
             show_root_full_path: false
+            show_labels: false
             show_source: false
             docstring_section_style: list
-            line_length: 80
 
 nav:
   - Start:

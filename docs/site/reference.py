@@ -66,7 +66,22 @@ def entry(module, name, value):
     if isinstance(value, PairOperation):  # an instance, whose docstring is not in the source
         signature = f"```python\n{name}(a, b)\n```"
         return f"## `{name}` {{#{module}.{name}}}\n\n{signature}\n\n{value.__doc__}"
-    return f"::: {module}.{name}"
+    inherited = f"\n    options:\n      inherited_members: {from_unlisted_bases(value)}"
+    return f"::: {module}.{name}{inherited}"
+
+
+def from_unlisted_bases(value):
+    """Members that a class inherits from bases which have no entry to show them under."""
+    listed = {id(own) for _, _, own in public_objects()}
+    bases = [base for base in getattr(value, "__mro__", ())[1:] if base.__module__ != "builtins"]
+    shown = {name for base in bases if id(base) in listed for name in dir(base)}
+    return [
+        name
+        for base in bases
+        for name, member in vars(base).items()
+        if inspect.isfunction(member) or inspect.isdatadescriptor(member)
+        if member.__doc__ and name not in shown and not name.startswith("_")
+    ]
 
 
 def pages():
