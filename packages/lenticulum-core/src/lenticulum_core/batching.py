@@ -183,8 +183,21 @@ def _identity(value: Any) -> Hashable:
     try:
         hash(value)
     except TypeError:
-        return id(value)
+        return _Same(value)
     return (value,)
+
+
+class _Same:
+    """Equal for one object only. Unlike its address, this stays true in a pickled layout."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
 
 
 @cache
