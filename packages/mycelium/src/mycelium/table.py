@@ -22,6 +22,7 @@ from lenticulum_core import (
 from lenticulum_core.arrays import Integers
 from lenticulum_core.batching import concatenate
 from lenticulum_core.beliefs.mixture import of_one_layout
+from lenticulum_core.mixtures.messages import unwrapped
 
 _CANDIDATES, _NEGLIGIBLE = 8, 1e-14
 
@@ -117,6 +118,8 @@ class BeliefTable:
             return CategoricalBelief.proportional(logs, space)
         if any(isinstance(belief, MixtureBelief) for _, belief in parts):
             return _as_mixture(parts, space)
+        if space.curved:
+            return unwrapped(_as_mixture(parts, space))
         return _as_gaussian(parts, len(slots), space)
 
 
@@ -150,7 +153,7 @@ class _Shelf:
 
 def _as_mixture(parts: Sequence[tuple[Integers, Belief]], space: Space) -> Belief:
     """Those with fewer components are padded with copies of weight 0."""
-    flat = GaussianBelief.from_site(GaussianSite.flat(space.dimension), space)
+    flat = GaussianBelief.from_site(GaussianSite.flat(space.dimension), space.tangent)
     mixtures = [
         MixtureBelief.of((b if b.arrays() else flat).broadcast_to((len(at),))) for at, b in parts
     ]
