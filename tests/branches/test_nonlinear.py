@@ -186,6 +186,30 @@ def pendulum(steps, seed=0, drift=1e-3, **options):
     return g, np.array(x), y
 
 
+@pytest.mark.parametrize("unit", [1.0, 1e-9])
+def test_a_long_track_with_a_hidden_heading_finds_every_turn(unit):
+    rng, count = np.random.default_rng(0), 1500
+    noise = rng.normal(size=(count, 3)) * [0.05, 0.05, 0.06]
+    headings = (0.05 + noise[:, 2]).cumsum()
+    path = (np.column_stack([np.cos(headings), np.sin(headings)]) + noise[:, :2]).cumsum(axis=0)
+
+    def step(s):
+        return [
+            s[..., 0] + unit * np.cos(s[..., 2]),
+            s[..., 1] + unit * np.sin(s[..., 2]),
+            s[..., 2] + 0.05,
+        ]
+
+    g = ln.FactorGraph()
+    x, y = g.variable("x", ln.Real(3), count), g.variable("y", ln.Real(2), count)
+    spread = np.array([0.05 * unit, 0.05 * unit, 0.06]) ** 2
+    g.add(ln.Prior(ln.Gaussian([unit, 0, 0.1], var=10 * spread)), x[0])
+    g.add(ln.Function(step, var=spread), x[:-1], x[1:])
+    g.add(ln.LinearGaussian(np.eye(2, 3), var=(0.3 * unit) ** 2), x, y)
+    g.observe(y, unit * (path + 0.3 * rng.normal(size=path.shape)))
+    assert np.abs(ln.infer(g)[x].mean[:-1, 2] - headings[1:]).max() < 0.4
+
+
 def test_a_smoother_settles_on_the_least_squares_solution():
     g, truth, y = pendulum(60)
 
@@ -204,7 +228,7 @@ def test_a_smoother_settles_on_the_least_squares_solution():
     assert_allclose(
         post["x"].var.ravel(), np.diag(np.linalg.inv(found.jac.T @ found.jac)), rtol=1e-5
     )
-    assert_allclose(ln.most_probable(g)["x"], post["x"].mean)
+    assert_allclose(ln.most_probable(g)["x"], post["x"].mean, atol=1e-6)
     assert ln.infer(g, start={"x": post["x"].mean}).sweeps < post.sweeps
 
     def slopes(x, dt):

@@ -144,6 +144,69 @@ def test_priors_exact_links_and_other_kinds_of_factor():
     assert ln.infer(g)[c].mean[0] == pytest.approx(-2 + np.pi**-0.5, abs=1e-4)
 
 
+def wander(rng, count):
+    poses = [np.array([300.0, 200.0, 2.8])]
+    for turn in rng.normal(0, 0.3, count - 1):
+        poses.append(SE2.compose(poses[-1], [1, 0, turn]))
+    truth = np.array(poses)
+    return truth, ln.RelativePose(
+        noisy(SE2, rng, SE2.between(truth[:-1], truth[1:]), 0.05), var=0.0025
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("sensor", ["gps", "ranges"])
+def test_a_path_with_no_prior_is_located_by_its_readings(sensor, seed):
+    rng, g = np.random.default_rng(seed), ln.FactorGraph()
+    truth, odometry = wander(rng, 500 if sensor == "gps" else 60)
+    x, points = g.variable("x", SE2, len(truth)), g.variable("points", ln.Real(2), len(truth))
+    g.add(odometry, x[:-1], x[1:])
+    if sensor == "gps":
+        g.add(ln.Function(lambda pose: pose[..., :2], var=1), x, points)
+        g.observe(points, truth[:, :2] + rng.normal(size=(len(truth), 2)))
+    else:
+        beacons = np.tile([[280, 190], [310, 215], [295, 170]], (20, 1))
+        g.add(ln.Range(np.hypot(*(truth[:, :2] - beacons).T), var=0.01), x, points)
+        g.observe(points, beacons)
+    assert ln.misfit(g, ln.infer(g)) == pytest.approx(ln.misfit(g, ln.infer(g, start={x: truth})))
+
+
+def test_far_from_the_origin_and_by_plain_messages():
+    truth, first, second, measured = loops(SE2)
+    factor, away = ln.RelativePose(measured, var=1e-4), np.array([5e5, 5e6, 0])
+    near, far = (
+        ln.infer(graph_of(SE2, t, first, second, factor))["x"] for t in (truth, truth + away)
+    )
+    np.testing.assert_allclose(far.mean - away, near.mean, atol=1e-7)
+    chain = graph_of(SE2, truth, first[:4], second[:4], ln.RelativePose(measured[:4], var=1e-4))
+    passed = ln.infer(chain, schedule=ln.FloodingSchedule())["x"]
+    np.testing.assert_allclose(passed.cov, ln.infer(chain)["x"].cov, atol=1e-12)
+
+
+def test_the_noise_of_poses_is_learned():
+    truth, first, second, measured = loops(SE2)
+    fit = ln.learn(
+        lambda var: graph_of(SE2, truth, first, second, ln.RelativePose(measured, var=var)),
+        {"var": 1.0},
+    )
+    squares = 2 * fit.params["var"] * ln.misfit(fit.graph, fit.posterior)
+    assert fit.params["var"] == pytest.approx(squares / (18 - 12), rel=1e-3)
+
+
+def test_trilateration_and_the_messages_of_a_range():
+    g, beacons = ln.FactorGraph(), np.array([[0.0, 0], [10, 0], [0, 10]])
+    x, known = g.variable("x", ln.Real(2)), g.variable("known", ln.Real(2), 3)
+    g.observe(known, beacons)
+    g.add(ln.Range(np.hypot(*(beacons - [3, 4]).T), var=0.01), x, known)
+    np.testing.assert_allclose(ln.infer(g)[x].mean, [3, 4])
+    factor, pose = ln.Range(5.0, var=0.01), ln.Gaussian([1, 0, 1], var=1e-6, space=SE2)
+    radii = np.hypot(*(factor.message("point", pose=pose).sample(0, 4000) - [1, 0]).T)
+    np.testing.assert_allclose([radii.mean(), radii.std()], [5, 0.1], atol=0.01)
+    pose = ln.Gaussian([1, 0, 0], var=0.01, space=SE2)
+    told = factor.message("pose", pose=pose, point=ln.DiracBelief([6.2, 0]))
+    np.testing.assert_allclose(ln.combine(pose, told).mean, [1.1, 0, 0], atol=1e-9)
+
+
 def test_a_map_without_an_anchor_says_so():
     g = ln.FactorGraph()
     x = g.variable("x", SE2, shape=3)

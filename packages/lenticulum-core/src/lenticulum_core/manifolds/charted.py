@@ -104,6 +104,9 @@ class _Meeting:
             pairs = zip(self.outer.cavities, self.origins, strict=True)
             centres = [c.moments()[0] if c.arrays() else origin for c, origin in pairs]
             places = factor.places(free[0], centres)
+            vague = factor.noise.variances.shape[-1] < factor.spaces[free[0]].dimension
+            if vague and hint.arrays() and all_of(hint.proper()):  # a tangent at the cavity
+                places = np.asarray(hint.moments()[0])[None]
             if places is not None and len(places) == 1:
                 self.placed, flat_space = True, not factor.spaces[free[0]].curved
                 self.origins[free[0]] = self.origins[free[0]] if flat_space else places[0]

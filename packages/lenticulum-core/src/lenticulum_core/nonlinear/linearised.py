@@ -35,6 +35,7 @@ from lenticulum_core.reads import Reads
 from lenticulum_core.sites.gaussian import GaussianSite
 
 _NO_IDEA = 1e10  # the variance of a first guess
+_ONE = np.ones(1)
 _CHUNK = 512  # elements whose runs stay in cache
 
 
@@ -53,6 +54,7 @@ class LinearisedFactor(Factor):
     anchor: Array | None = None  # where to linearise first
     loss: Loss | None = None
     starts = 32
+    tangential = True  # whether :meth:`linearise` gives the tangent at the mean
     ambiguous = False  # whether it leaves a point many :meth:`places`
     surrounds = False  # whether those go all round a ring or a sphere, evenly spaced
     multivalued = True  # whether messages that keep every branch are worth their time in a graph
@@ -72,6 +74,10 @@ class LinearisedFactor(Factor):
             return differentiate(self.residual, points, scales, columns)
         return differentiate_on(self.domain, self.residual, points, columns)
 
+    def __init_subclass__(cls) -> None:
+        if "linearise" in vars(cls) and "tangential" not in vars(cls):
+            cls.tangential = False
+
     def as_linearised(self) -> LinearisedFactor:
         return self
 
@@ -83,12 +89,12 @@ class LinearisedFactor(Factor):
         """The measured z, if the factor says that y = x·z; or with one channel, that x = z."""
         return None
 
-    def offset_site(self, points: Sequence[Array]) -> GaussianSite:
+    def offset_site(self, points: Sequence[Array], scales: Array = _ONE) -> GaussianSite:
         """The tangent at a value of each channel, in steps from there, before any loss."""
         z, noise = join(list(points), 1), self.noise
         with np.errstate(all="ignore"):
             residual = self.residual(z)
-            rows = self.jacobian(z, np.ones(1), np.arange(self.domain.dimension))
+            rows = self.jacobian(z, scales, np.arange(self.domain.dimension))
         return noise.replace(rows=noise.rows @ rows, targets=-matvec(noise.rows, residual))
 
     def linearise(self, mean: Array, cov: Array) -> GaussianSite:

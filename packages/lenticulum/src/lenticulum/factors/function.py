@@ -60,6 +60,7 @@ class Function(UserFunction):
     """
 
     multivalued = False
+    tangential = property(lambda self: self.method == "linearised")  # type: ignore[assignment]
 
     def __init__(
         self,

@@ -43,12 +43,12 @@ class ReusingFuser(GaussianFuser):
 
 class _Hasty:
     def __init__(self, fused: FusedGaussians) -> None:
-        self._fused = fused
+        self._fused, self.step = fused, fused.step
 
-    def solve(self, sites: Sequence[Site]) -> Any:
-        total = self._fused.unchecked_log_partition(sites)
+    def solve(self, sites: Sequence[Site], **options: bool) -> Any:
+        total = None if options else self._fused.unchecked_log_partition(sites)
         if total is None:
-            return self._fused.solve(sites)
+            return self._fused.solve(sites, **options)
         return _Deferred(total, lambda: self._fused.solve(sites))
 
 

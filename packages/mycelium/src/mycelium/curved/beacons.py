@@ -170,7 +170,7 @@ class Beacons:
         return totals
 
 
-def beacons_of(model: Model) -> Beacons | None:
+def beacons_of(model: Model, excluded: Integers | None = None) -> Beacons | None:
     """The unknown points whose factors all leave them several places, their priors aside."""
     if not any(getattr(plate.factor, "ambiguous", False) for plate in model.plates):
         return None
@@ -185,6 +185,8 @@ def beacons_of(model: Model) -> Beacons | None:
     ]
     counts = [meetings([t.plate for t in some], space, population.size) for some in (vague, priors)]
     chosen = (counts[0] > 0) & (sum(counts) == meetings(model.plates, space, population.size))
+    if excluded is not None:
+        chosen[excluded] = False
     if population.values is not None:
         chosen &= np.isnan(population.values).all(axis=1)
     for term in vague:  # two such points that read each other are left to the descent

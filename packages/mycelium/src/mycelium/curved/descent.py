@@ -27,7 +27,7 @@ class Descent:
     """Lowers the cost of some terms. Their symbolic work is done once."""
 
     def __init__(self, model: Model, terms: Sequence[Term], fuser: Fuser, first: Survey) -> None:
-        self.terms, self._model = terms, model
+        self.terms, self._model, self._blur = terms, model, 0.0
         groups = [
             Group(tuple(s.tangent for s in term.plate.factor.spaces), term.plate.ids, None)
             for term in terms
@@ -57,7 +57,7 @@ class Descent:
             heat /= _COOLING
         return survey(self.terms, here.points)
 
-    def run(self, here: Survey, progress: Progress) -> Survey:
+    def run(self, here: Survey, progress: Progress, patience: float = math.inf) -> Survey:
         """Step until ``progress`` is satisfied. The cost never rises, exact rows aside.
 
         A step's length is in the posterior's metric, so no coordinate moves by more deviations.
@@ -66,9 +66,10 @@ class Descent:
         self._refuse_undefined(here)
         lengths: list[float] = []
         past: list[tuple[Array, Array]] = []
-        fresh, slow, blur = True, False, _blur(here)
-        while progress.running:
+        fresh, slow = True, False
+        while progress.running and not hopeless(lengths, patience):
             step, length = self._step(here, fresh=fresh)
+            blur = self._blur = self._blur if lengths and lengths[-1] < 1 else _blur(here)
             if not (fresh or slow) and length > _QUICK * lengths[-1]:
                 fresh, (step, length) = True, self._step(here, fresh=True)
             slow = length < 1 and bool(lengths) and (slow or length > _QUICK * lengths[-1])
@@ -96,14 +97,14 @@ class Descent:
     def _moved(self, here: Survey, step: Array, heat: float = 1.0) -> Survey:
         steps = _by_space(step, here.points)
         points = {space: space.retract(own, steps[space]) for space, own in here.points.items()}
-        return survey(self.terms, points, heat)
+        return survey(self.terms, points, heat, here)
 
     def _along(
         self, here: Survey, step: Array, length: float, heat: float = 1.0
     ) -> tuple[Survey, float]:
         """The longest share of a step that gains enough; or none of it."""
         tried: dict[float, Survey] = {}
-        exact, slack = has_exact_rows(here.sites), _rounding(here.cost, 0.0)
+        exact, slack = has_exact_rows(here.sites), _rounding(here.cost, self._blur)
 
         def gain(share: float) -> float:
             there = tried[share] = self._moved(here, share * step, heat)
@@ -123,7 +124,7 @@ class Descent:
         weights = np.linalg.lstsq(gram, overlap, rcond=1e-12)[0]
         mixed = step - np.einsum("i,in->n", weights, changes + [taken for _, taken in past])
         there = self._moved(here, mixed)
-        lower = there.cost <= here.cost + _rounding(here.cost, 0.0)
+        lower = there.cost <= here.cost + _rounding(here.cost, self._blur)
         return there if lower else None, mixed
 
     def _refuse_undefined(self, here: Survey) -> None:
@@ -133,6 +134,15 @@ class Descent:
                     f"{self._model.describe(term.plate, int(bad.argmax()))} is not finite where "
                     "the search begins. Give start= within its domain."
                 )
+
+
+def hopeless(lengths: list[float], patience: float) -> bool:
+    """In the right valley, each step is a third of the last at most."""
+    return (
+        len(lengths) > 2
+        and lengths[-1] > 3 ** max(patience - len(lengths), 0) < 1e100
+        and lengths[-1] > lengths[-3] / 9
+    )
 
 
 def _by_space(step: Array, points: Points) -> Mapping[Space, Array]:
@@ -154,10 +164,12 @@ def _blur(here: Survey) -> float:
     """The length of a step that only the rounding of the points would cause."""
     size = max(float(np.abs(own).max(initial=0.0)) for own in here.points.values())
     total = 0.0
-    for site in here.sites:
-        weights = 1 / np.where(site.variances > 0, site.variances, np.inf)
-        lengths = np.einsum("...ij,...ij->...i", site.rows, site.rows)
-        total += float((np.broadcast_to(lengths * weights, site.targets.shape)).sum())
+    for site in here.sites:  # a sample of a long batch tells enough
+        stride = max(site.targets.size // 1000, 1) if site.batch_shape else 1
+        some = site.take(slice(None, None, stride))
+        weights = 1 / np.where(some.variances > 0, some.variances, np.inf)
+        lengths = np.einsum("...ij,...ij->...i", some.rows, some.rows)
+        total += stride * float((np.broadcast_to(lengths * weights, some.targets.shape)).sum())
     return 2 * EPSILON * size * math.sqrt(total)
 
 

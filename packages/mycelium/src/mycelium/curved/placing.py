@@ -158,17 +158,26 @@ def _solved(model: Model, space: Motions, links: list[_Link], given: Array, fuse
     return np.where(reached[:, None], found, given)
 
 
+def floating(model: Model, terms: Sequence[Term], space: Space, points: Points) -> Mask:
+    """The elements that no chain of motions joins to data or to a prior."""
+    return _parts(_links(terms, space, points), model.populations[space].known())[1]
+
+
 def _anchors(links: list[_Link], known: Mask) -> tuple[Mask, Mask]:
-    """The elements to hold, one in each part that has no data or prior; and all that have links."""
-    reached, grounded = np.zeros(len(known), dtype=bool), known.copy()
+    """The elements to hold, one in each part that floats; and all that have links."""
+    (part, loose), held, reached = _parts(links, known), known.copy(), np.zeros(len(known), bool)
+    firsts = np.unique(part, return_index=True)[1]
+    held[firsts] |= loose[firsts]
+    reached[np.concatenate([ids for link in links for ids in link.ids])] = True
+    return held, reached
+
+
+def _parts(links: list[_Link], known: Mask) -> tuple[Integers, Mask]:
+    grounded = known.copy()
     for link in links:
-        reached[np.concatenate(link.ids)] = True
         grounded[link.ids[0]] |= len(link.ids) == 1
     part = connected_parts(len(known), [link.ids for link in links if link.ids[1:]])
-    firsts = np.unique(part, return_index=True)[1]
-    held = known.copy()
-    held[firsts[np.bincount(part, grounded) == 0]] = True
-    return held, reached
+    return part, (np.bincount(part, grounded) == 0)[part]
 
 
 def connected_parts(count: int, pairs: Sequence[Sequence[Integers]]) -> Integers:

@@ -37,20 +37,24 @@ class Term(NamedTuple):
         pairs = zip(self.plate.factor.spaces, self.plate.ids, strict=True)
         return [rows_at(points[space], ids) for space, ids in pairs]
 
-    def tangents(self, points: Points) -> list[GaussianSite]:
-        """Each option's site, in steps from the points."""
-        return self.tangents_at(self.values(points))
+    def tangents(self, points: Points, near: GaussianSite | None = None) -> list[GaussianSite]:
+        """Each option's site, in steps from the points. One from ``near`` them sets the units."""
+        return self.tangents_at(self.values(points), near)
 
-    def tangents_at(self, values: list[Array]) -> list[GaussianSite]:
+    def tangents_at(
+        self, values: list[Array], near: GaussianSite | None = None
+    ) -> list[GaussianSite]:
         """The same, from a value of each channel."""
-        return [_tangent(option, values) for option in self.options]
+        return [_tangent(option, values, near) for option in self.options]
 
-    def survey(self, points: Points, heat: float = 1.0) -> tuple[GaussianSite, Array]:
+    def survey(
+        self, points: Points, heat: float = 1.0, near: GaussianSite | None = None
+    ) -> tuple[GaussianSite, Array]:
         """The site of reweighted least squares, and each factor's cost.
 
         A ``heat`` above 1 widens a doubtful term, until it is all but a plain square.
         """
-        sites = self.tangents(points)
+        sites = self.tangents(points, near)
         squares = [misfits(site) for site in sites]
         if len(sites) > 1:
             return self._blended(sites, squares, heat)
@@ -99,9 +103,13 @@ class Survey(NamedTuple):
     cost: float  # infinite outside some function's domain
 
 
-def survey(terms: Sequence[Term], points: Points, heat: float = 1.0) -> Survey:
+def survey(
+    terms: Sequence[Term], points: Points, heat: float = 1.0, near: Survey | None = None
+) -> Survey:
     with np.errstate(invalid="ignore", over="ignore"):
-        pairs = [term.survey(points, heat) for term in terms]
+        pairs = [
+            term.survey(points, heat, near and near.sites[at]) for at, term in enumerate(terms)
+        ]
     cost = sum(float(np.sum(own)) for _, own in pairs)
     return Survey(points, [site for site, _ in pairs], cost if np.isfinite(cost) else np.inf)
 
@@ -130,9 +138,14 @@ def _is_gaussian(factor: Factor) -> bool:
     return len(sites) == 1 and isinstance(sites[0], GaussianSite)
 
 
-def _tangent(factor: Factor, values: list[Array]) -> GaussianSite:
+def _tangent(factor: Factor, values: list[Array], near: GaussianSite | None) -> GaussianSite:
     if (linearised := factor.as_linearised()) is not None:
-        return linearised.offset_site(values)
+        if near is None or linearised.domain.curved:
+            return linearised.offset_site(values)
+        # Differences are taken over the distance that moves the residual by its noise.
+        weights = 1 / np.where(near.variances > 0, near.variances, np.inf)
+        precisions = np.einsum("...ij,...ij,...i->...j", near.rows, near.rows, weights)
+        return linearised.offset_site(values, np.maximum(precisions, 1e-300) ** -0.5)
     (site,) = factor.sites() or ()
     assert isinstance(site, GaussianSite)
     return site.shift(join(values, 1))

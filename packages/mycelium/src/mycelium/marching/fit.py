@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from lenticulum_core import Choice, LinearisedFactor, Real, Space
+from lenticulum_core import Choice, LinearisedFactor, Space
 from lenticulum_core.arrays import Array, join, matvec
 from mycelium.marching.turns import fixed_site, gaussian_plates
 from mycelium.model import Model
-from mycelium.posterior import Answers
 from mycelium.variables import rows_at
 
 _SURPRISE = 18.0  # −log of the chance of a misfit that is taken for a wrong mode
 
 
-def fits(model: Model, answers: Answers) -> bool:
+def fits(model: Model, means: Mapping[Space, Array]) -> bool:
     """Whether no run of factors has residuals, at the mean, that chance would hardly give."""
-    means: dict[Space, Array] = {
-        s: answers.marginal(s, range(p.size)).moments()[0]
-        for s, p in model.populations.items()
-        if isinstance(s, Real)
-    }
     for plate, factor in gaussian_plates(model):
-        if isinstance(plate.factor, Choice):
+        if isinstance(plate.factor, Choice) or getattr(factor, "loss", None):
             continue
         points = join(
             [rows_at(means[s], ids) for s, ids in zip(factor.spaces, plate.ids, strict=True)], 1

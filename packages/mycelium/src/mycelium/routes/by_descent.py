@@ -6,16 +6,19 @@ import numpy as np
 
 from lenticulum_core import Choice, ContradictionError, Real
 from mycelium.convergence import Progress
+from mycelium.curved.beacons import beacons_of
 from mycelium.curved.chart import Carried, Lifted, charted, is_continuous
 from mycelium.curved.descent import Descent
 from mycelium.curved.judging import Logs, as_switches, judge
 from mycelium.curved.peak import Peak, discrete_part
-from mycelium.curved.placing import askew, completed, given_points, rotations_first
+from mycelium.curved.placing import given_points
 from mycelium.curved.rings import Rings
-from mycelium.curved.terrain import Points, Survey, Term, survey, terms_of
+from mycelium.curved.starts import first_starts, has_other_ties, other_starts
+from mycelium.curved.terrain import Points, Survey, survey, terms_of
 from mycelium.enumeration import Cases, WeightedCases
-from mycelium.fusion import Fuser, Fusion
+from mycelium.fusion import Fusion
 from mycelium.graph import resolve
+from mycelium.marching import fits
 from mycelium.model import Model
 from mycelium.posterior import Answers, Posterior
 from mycelium.routes.by_fusion import fuse
@@ -24,6 +27,7 @@ from mycelium.starting import Guess
 from mycelium.variables import as_array
 
 _MOST_CASES = 1024
+_ROUGH_STEPS = 30
 _NO_LOGS: Logs = {}
 
 
@@ -62,14 +66,16 @@ def by_descent(request: Request) -> Posterior:
 def _with_rings(request: Request) -> Answers:
     points: Points = given_points(request.model, request.guesses)
     if request.start is not None:
-        points = _resumed(request, points)
+        points = resumed(request, points)
 
-    def solve(model: Model, start: Points, settled: bool) -> Carried:
-        request.progress.restart()
-        return _one_valley(request._replace(model=model), start, settled)
+    def solve(model: Model, start: Points, *, settled: bool = True, final: bool = False) -> Carried:
+        progress = request.progress if final else Progress(max(request.progress.tol, 1e-3), 100)
+        progress.restart()
+        return _one_valley(request._replace(model=model, progress=progress), start, settled)
 
-    rings = Rings(request.model)
-    return rings.solve(solve, points) if rings else solve(request.model, points, False)
+    if (beacons := beacons_of(request.model)) is not None:
+        return Rings(request.model, beacons, solve).solved(points)
+    return solve(request.model, points, settled=False, final=True)
 
 
 def _one_valley(request: Request, given: Points, settled: bool) -> Carried:
@@ -79,10 +85,12 @@ def _one_valley(request: Request, given: Points, settled: bool) -> Carried:
     priors = _believed(request, {at: np.zeros(choice.count) for at, choice in choices.items()})
     terms, progress = terms_of(model, priors), request.progress
     own = list(terms.values())
-    starts = _starts(model, own, given, fuser, settled)
+    starts = first_starts(model, own, given, fuser, settled)
     descent, logs = Descent(model, own, fuser, starts[0]), _NO_LOGS
     if any(term.doubtful for term in own):
         descent, starts, logs = _judged(request, descent, starts, list(terms), settled)
+    if not (settled or progress.capped) and has_other_ties(own):
+        starts = [_explored(model, descent, starts), *starts[1:]]
     bottom = _lowest(descent, starts, progress)
     rest = [plate for at, plate in enumerate(model.plates) if at not in terms]
     if not any(is_continuous(space) for plate in rest for space in plate.factor.spaces):
@@ -101,20 +109,18 @@ def _one_valley(request: Request, given: Points, settled: bool) -> Carried:
     )
 
 
-def _starts(
-    model: Model, terms: list[Term], given: Points, fuser: Fuser, settled: bool
-) -> list[Survey]:
-    """The given points if they look sound. Else our own, and the given too if they are lower."""
-    whole = not any(np.isnan(own).any() for space, own in given.items() if space.curved)
-    theirs = survey(terms, completed(model, given)) if whole else None
-    if theirs is not None and (settled or not askew(terms, theirs.points)):
-        return [theirs]
-    data = given_points(model, ())
-    placed = rotations_first(
-        model, terms, {**data, **{s: p for s, p in given.items() if s.curved}}, fuser
-    )
-    ours = survey(terms, completed(model, placed))
-    return [ours] if theirs is None or ours.cost <= theirs.cost else [ours, theirs]
+def _explored(model: Model, descent: Descent, starts: list[Survey]) -> Survey:
+    """The end of a rough descent or, while that does not fit, the best of some from elsewhere."""
+
+    def rough(start: Survey) -> Survey:
+        return descent.run(start, Progress(0.1, _ROUGH_STEPS)) if start.cost < np.inf else start
+
+    best = rough(starts[0])
+    for points in other_starts(model, descent.terms, starts[0].points, best.points):
+        if fits(model, best.points):
+            break
+        best = min(best, rough(survey(descent.terms, points)), key=lambda own: own.cost)
+    return best
 
 
 def _judged(
@@ -163,7 +169,7 @@ def _believed(request: Request, logs: Logs) -> Logs:
     return beliefs
 
 
-def _resumed(request: Request, points: Points) -> Points:
+def resumed(request: Request, points: Points) -> Points:
     """With an earlier result's means, for the variables that it shares."""
     earlier = request.start
     assert earlier is not None

@@ -67,7 +67,9 @@ def _from_better_start(model: Model, progress: Progress, settled: Callable[..., 
     first = None
     with suppress(ValueError, ImproperBeliefError):
         first = settled((), _PATIENCE)
-        if fits(model, first) if progress.converged else len(progress.steps) >= progress.limit:
+        flat = [(s, range(own.size)) for s, own in model.populations.items() if isinstance(s, Real)]
+        means = {space: first.marginal(space, ids).moments()[0] for space, ids in flat}
+        if fits(model, means) if progress.converged else len(progress.steps) >= progress.limit:
             return first
     return _likelier(progress, first, lambda: settled(march(model)))
 

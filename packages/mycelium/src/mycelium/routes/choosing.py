@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from lenticulum_core import (
     Choice,
     ConvergenceError,
+    Discrete,
+    Factor,
     ImproperBeliefError,
     LinearisedFactor,
     NoRuleError,
@@ -19,8 +22,10 @@ from mycelium.families import FamilyFuser
 from mycelium.fusion import Fuser, Fusion
 from mycelium.model import Model
 from mycelium.posterior import Answers, Posterior
+from mycelium.projection import ProjectedMessages
 from mycelium.routes.by_cases import by_cases
 from mycelium.routes.by_descent import by_descent, needs_descent
+from mycelium.routes.by_flat_descent import by_flat_descent
 from mycelium.routes.by_fusion import fuse
 from mycelium.routes.by_schedule import pass_messages
 from mycelium.routes.request import Request
@@ -41,7 +46,11 @@ def by_best_route(request: Request) -> Posterior:
         try:
             return _with_fusers(request._replace(model=given_data(model)), model)
         except TooLargeError:
-            if request.exact or not all(owner and owner.may_approximate for owner in owners):
+            if request.exact:
+                raise
+            if not all(owner and owner.may_approximate for owner in owners):
+                if posterior := _with_loopy_tables(request):
+                    return posterior
                 raise
     engines = [owner for owner in owners if owner and len(owners) == 1]
     return pass_messages(request._replace(fusers=engines))
@@ -81,7 +90,32 @@ def _with_fusers(request: Request, as_written: Model) -> Posterior:
             )
     if choices and request.summing:  # the marginals are where the climb to a mode begins
         request = request._replace(fusers=request.summing)
-    return request.finished(fuse(request), "elimination")
+    return request.finished(by_flat_descent(request) or fuse(request), "elimination")
+
+
+def _with_loopy_tables(request: Request) -> Posterior | None:
+    """Tables that tie too much together pass messages, beside what can still be eliminated.
+
+    Those of two channels are spared if that is enough, so that Markov chains stay whole.
+    """
+    model = given_data(request.model)
+    for most in () if request.summing else (2, 1):
+        plates = [
+            plate._replace(factor=ProjectedMessages(plate.factor, request.seed()))
+            if plate.ids[most:] and _is_table(plate.factor)
+            else plate
+            for plate in model.plates
+        ]
+        if any(new is not old for new, old in zip(plates, model.plates, strict=True)):
+            request.progress.reset()
+            with suppress(TooLargeError):
+                loopy = request._replace(model=model._replace(plates=plates))
+                return request.finished(fuse(loopy), "elimination")
+    return None
+
+
+def _is_table(factor: Factor) -> bool:
+    return factor.exact and all(isinstance(space, Discrete) for space in factor.spaces)
 
 
 def _solve_plain(fusers: Sequence[Fuser], model: Model) -> Answers:

@@ -45,7 +45,7 @@ class RelativePose(Measurement):
         plain = identity(self.spaces[0].dimension)
         return self._linearised(self.domain.split(points), plain)[0][..., columns]
 
-    def offset_site(self, points: Sequence[Array]) -> GaussianSite:
+    def offset_site(self, points: Sequence[Array], scales: Array | None = None) -> GaussianSite:
         rows, targets = self._linearised(points, self.noise.rows)
         return self.noise.replace(rows=rows, targets=targets)
 

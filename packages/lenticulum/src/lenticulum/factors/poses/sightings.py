@@ -9,8 +9,20 @@ from typing import ClassVar, Self, TypeVar
 import numpy as np
 
 from lenticulum.factors.poses.measurement import Measurement
-from lenticulum_core import SE2, SE3, Angle, Real, Space
-from lenticulum_core.arrays import Array, Integers, any_of, join, matvec, subscript
+from lenticulum_core import (
+    SE2,
+    SE3,
+    Angle,
+    Belief,
+    DiracBelief,
+    GaussianBelief,
+    MixtureBelief,
+    Real,
+    Space,
+    TangentGaussian,
+    project,
+)
+from lenticulum_core.arrays import Array, Integers, any_of, join, matvec, outer, subscript
 from lenticulum_core.manifolds.groups.series import wrapped
 from lenticulum_core.manifolds.spaces import Motions
 
@@ -96,6 +108,23 @@ class Range(Sighting):
 
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
         return _checked_ranges(super().bind(spaces, batch_ndim))
+
+    def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
+        """To a point that nothing else is known of, a chain of Gaussians round the ring."""
+        if not (target and cavities[0].arrays()) or cavities[1].arrays():
+            return super().send(target, cavities, rng)
+        outward = _directions(size := self.spaces[1].dimension)
+        radius, across = self.measured[..., None, :], outer(outward, outward)
+        cell = 2 * np.pi * (size - 1) / len(outward)
+        along = 0.4 * cell ** (2 / (size - 1)) * radius[..., None] ** 2
+        noise = np.linalg.inv(self.information)[..., None, :, :]
+        arcs = RelativePosition(
+            radius * outward, cov=noise * across + along * (np.eye(size) - across)
+        )
+        pose = cavities[0].reshape((*cavities[0].batch_shape, 1))
+        if not isinstance(pose, TangentGaussian | GaussianBelief | DiracBelief):
+            pose = project(pose)
+        return MixtureBelief(arcs.message("point", pose=pose))
 
     def predict(self, seen: Array) -> tuple[Array, Array]:
         distance, outward = _polar(seen)
