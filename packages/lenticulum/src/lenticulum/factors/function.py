@@ -60,7 +60,7 @@ class Function(UserFunction):
     """
 
     multivalued = False
-    tangential = property(lambda self: self.method == "linearised")  # type: ignore[assignment]
+    tangential = property(lambda self: self.method == "linearised")
 
     def __init__(
         self,

@@ -53,7 +53,7 @@ def other_starts(
         moved = dict(first)
         for space, mask in loose.items():
             step = start_pattern(_PLACEMENTS, space.dimension)[index]
-            step[space.shifts :] *= np.pi / max(np.linalg.norm(step[space.shifts :]), 1.0)
+            step[space.shifts :] *= np.pi / max(float(np.linalg.norm(step[space.shifts :])), 1.0)
             motion = space.retract(space.identity(), step * (np.arange(len(step)) >= space.shifts))
             own = space.pack(space.compose(space.unpack(motion), space.unpack(first[space])))
             if space.shifts and any_of(mask):
