@@ -32,7 +32,7 @@ def test_importing_loads_nothing_heavy(package):
     code = f"import sys, {package}; print(*{{name.split('.')[0] for name in sys.modules}})"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert package in loaded
-    assert not {"numba", "networkx", "scipy"} & set(loaded)
+    assert not {"numba", "networkx", "scipy", "matplotlib", "pandas", "arviz"} & set(loaded)
 
 
 def test_it_solves_where_no_cache_can_be_written():

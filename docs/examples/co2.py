@@ -7,38 +7,31 @@ The weekly record (Keeling and Whorf, 1958 to 2001) comes with statsmodels.
 
 import sys
 import time
+from datetime import date
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 from statsmodels.datasets import co2
 
 from lenticulum.models import Season, StateSpace, Trend
+from lenticulum.plot import draw_band
 
 WEEKS_A_YEAR = 365.25 / 7
 FORECAST_WEEKS = 260
 
 
-def band(axis, track, label, colour, span=slice(None)):
-    low, high = (end[span] for end in track.interval(0.95))
-    axis.plot(track.mean[span], color=colour, linewidth=1, label=label)
-    axis.fill_between(low.index, low, high, color=colour, alpha=0.25, linewidth=0)
-
-
 def draw(path, record, past, future):
     with plt.rc_context({"date.converter": "concise"}):
         figure, axes = plt.subplot_mosaic("AA;BB;CD", figsize=(11, 9), layout="constrained")
-        views = {
-            "A": ("Trend", slice(None)),
-            "C": ("The gap of 1964, filled", slice("1963-03", "1965-05")),
-            "D": ("Forecast", slice("1999", None)),
-        }
-        for key, (title, span) in views.items():
-            band(axes[key], past["trend"], "trend", "C0", span)
-            axes[key].plot(record[span], ".", color="0.25", markersize=2, label="readings")
+        for key, title in {"A": "Trend", "C": "The gap of 1964, filled", "D": "Forecast"}.items():
+            draw_band(past["trend"], label="trend", color="C0", ax=axes[key])
+            axes[key].plot(record, ".", color="0.25", markersize=2, label="readings")
             axes[key].set(title=title, ylabel="CO₂ (ppm)")
-        band(axes["B"], past["season"], "season", "C2")
-        band(axes["C"], past.reading, "a reading", "C1", views["C"][1])
-        band(axes["D"], future, "forecast", "C1")
+        draw_band(past["season"], color="C2", ax=axes["B"])
+        draw_band(past.reading, color="C1", ax=axes["C"])
+        draw_band(future, label="forecast", color="C1", ax=axes["D"])
+        axes["C"].set(xlim=(date(1963, 3, 1), date(1965, 6, 1)), ylim=(314, 324))
+        axes["D"].set(xlim=(date(1999, 1, 1), future.index[-1]), ylim=(360, None))
         axes["B"].set(title="Season", ylabel="ppm")
         for key in "AD":
             axes[key].legend(loc="upper left")

@@ -1,6 +1,6 @@
 """Bayesian inference by message passing on factor graphs."""
 
-from lenticulum import models
+from lenticulum import models, plot
 from lenticulum.factors.add import Add
 from lenticulum.factors.conditional import Conditional
 from lenticulum.factors.dot import Dot
@@ -227,6 +227,7 @@ __all__ = [
     "mix",
     "models",
     "most_probable",
+    "plot",
     "project",
     "propagate",
     "pushforward",

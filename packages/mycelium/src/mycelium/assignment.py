@@ -8,14 +8,18 @@ from typing import Any
 from lenticulum_core import Space
 from lenticulum_core.arrays import Array
 from lenticulum_core.batching import lazy
+from mycelium.frames import Columns, value_columns
 from mycelium.graph import FactorGraph
 from mycelium.model import Model
-from mycelium.posterior import ByVariable, Posterior
+from mycelium.posterior import Posterior, describe
+from mycelium.results import ByVariable
 from mycelium.variables import Variable, as_index
 
 
 class Assignment(ByVariable):
     """One jointly most probable value for every variable: ``best[x]`` has numbers or labels."""
+
+    _heading = "value"
 
     def __init__(
         self,
@@ -33,6 +37,7 @@ class Assignment(ByVariable):
         self.exact = exact
         self.converged = posterior.converged
         self.sweeps = posterior.sweeps
+        self.history = posterior.history
 
     def __getitem__(self, variable: Variable | str) -> Any:
         handle = self._resolve(variable)
@@ -48,4 +53,8 @@ class Assignment(ByVariable):
         return self._model.log_value(self._values)
 
     def __repr__(self) -> str:
-        return f"<Assignment by {self.method}: {'exact' if self.exact else 'approximate'}>"
+        return describe(self, self._names)
+
+    def _columns(self, handle: Variable) -> Columns:
+        points = self._values[handle.space][as_index(self._resolve(handle).ids())]
+        return value_columns(handle.space, points)

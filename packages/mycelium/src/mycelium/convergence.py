@@ -55,6 +55,7 @@ class Progress:
     def reset(self) -> None:
         """Forget everything, for another route."""
         self.steps: list[float] = []
+        self.history: list[Sweep] = []
         self.restart()
 
     def restart(self) -> None:
@@ -87,17 +88,20 @@ class Progress:
         if math.isnan(step) or _RUNAWAY < step < math.inf:
             self.failure = "the beliefs grow without bound"
         self.distance = self._estimate() if left is None else left
-        self._report(Sweep(len(self.steps), step, self.distance, time.perf_counter() - self._began))
+        seconds = time.perf_counter() - self._began
+        self.history.append(Sweep(len(self.steps), float(step), float(self.distance), seconds))
+        self._report(self.history[-1])
 
     def snapshot(self) -> Progress:
         """A copy that later sweeps leave alone."""
         other = copy.copy(self)
-        other.steps = self.steps[:]
+        other.steps, other.history = self.steps[:], self.history[:]
         return other
 
     def adopt(self, other: Progress) -> None:
         """Take the outcome of a run that was judged apart."""
         self.steps, self.failure, self.distance = other.steps, other.failure, other.distance
+        self.history = other.history
 
     def explain(self) -> str:
         """Why the iteration has not converged."""

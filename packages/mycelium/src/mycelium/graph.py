@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
+import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,8 +17,11 @@ from lenticulum_core.arrays import Array, Mask, Shape, all_of
 from mycelium.cases import part_of
 from mycelium.export import to_networkx
 from mycelium.model import Model, Past, Plate
+from mycelium.networks import Rule, declare_exported, exported_plates, fill_from_plain
+from mycelium.outline import graph_html
 from mycelium.piles import CHUNK, Pile
-from mycelium.registers import Names, Numbering, Register
+from mycelium.registers import Names, Numbering, Register, handle_for, not_a_variable
+from mycelium.registers import resolve as resolve
 from mycelium.variables import Declaration, Variable, as_index, common_shape
 
 if TYPE_CHECKING:
@@ -36,7 +41,7 @@ class FactorGraph:
     fusers: ClassVar[Sequence[Fuser]] = ()  # they find the sites of what is forgotten, if need be
 
     def __init__(self) -> None:
-        self.identity = _Identity()  # handles and results hold this, and not the graph
+        self.identity = _new_identity()  # handles and results hold this, and not the graph
         self.past = Past()
         self.start: dict[str, ArrayLike] = {}  # by name: where a search over poses begins
         self._variables = Names()
@@ -116,7 +121,7 @@ class FactorGraph:
         values = values.reshape(-1, values.shape[-1])
         ids = handle.ids()
         if not isinstance(ids, range):
-            _refuse_conflicts(_named(variable, self.identity, self._variables), values)
+            _refuse_conflicts(handle_for(variable, self.identity, self._variables), values)
         register = self._registers[handle.space]
         if len(register.spent):
             register.refuse_spent(handle, values)
@@ -156,13 +161,49 @@ class FactorGraph:
             self._remove_factors(doomed)
             self._remove_elements(doomed)
 
-    def to_networkx(self) -> networkx.MultiGraph[Any]:
+    def to_networkx(self, *, complete: bool = False) -> networkx.MultiGraph[Any]:
         """The bipartite graph, with a node for every element and an edge for every channel.
 
         A variable's node is ``(name, *index)`` and a factor's ``(number, *index)``. Nodes have
         ``kind``, ``label`` and ``bipartite``; variables also ``observed``. Edges have ``channel``.
+        ``complete`` adds the factors and data that :meth:`from_networkx` needs, as Python objects.
         """
-        return to_networkx(self.freeze())
+        network = to_networkx(self.freeze(), complete=complete)
+        if complete:
+            variables = {name: (own.space, own.shape) for name, own in self._variables.items()}
+            network.graph.update(variables=variables, past=self.past, start=deepcopy(self.start))
+        return network
+
+    @classmethod
+    def from_networkx(
+        cls,
+        network: networkx.Graph[Any],
+        space: Space | None = None,
+        *,
+        edges: Rule = None,
+        nodes: Rule = None,
+        observed: str | None = None,
+        name: str = "x",
+    ) -> Self:
+        """A graph with one array ``name``, which has an element in ``space`` for each node.
+
+        ``edges`` and ``nodes`` give their factors: one for all, the name of an attribute that holds
+        each one's, or a function that makes a batch from the attributes that its parameters name.
+        ``observed`` names the nodes' attribute for data. With none of these, and no ``space``,
+        ``network`` comes from ``to_networkx(complete=True)``.
+        """
+        if not (hasattr(network, "nodes") and hasattr(network, "edges")):
+            raise TypeError(f"expected a networkx graph, not {type(network).__name__}")
+        graph = cls()
+        if any(given is not None for given in (space, edges, nodes, observed)):
+            x = graph.variable(name, space, len(network))
+            fill_from_plain(graph, network, x, edges, nodes, observed)
+            return graph
+        graph._remove_elements(declare_exported(graph, network))
+        graph._plates = exported_plates(graph, network)
+        graph._calls, graph.past = len(graph._plates), network.graph["past"]
+        graph.start = {k: deepcopy(v) for k, v in network.graph["start"].items() if k in graph}
+        return graph
 
     def freeze(self) -> Model:
         """The graph as it stands, with factors that were added one by one gathered into batches."""
@@ -181,7 +222,7 @@ class FactorGraph:
         return names
 
     def __getitem__(self, name: str) -> Variable:
-        return _named(name, self.identity, self._variables)
+        return handle_for(name, self.identity, self._variables)
 
     def __contains__(self, name: object) -> bool:
         return name in self._variables
@@ -196,9 +237,17 @@ class FactorGraph:
         )
         return f"<FactorGraph of {elements:,} variables and {factors:,} factors>"
 
+    def _repr_html_(self) -> str:
+        return graph_html(repr(self)[1:-1], self.freeze(), self._variables)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A copy shares the variables so far with its original, but not those declared from now on.
+        vars(self).update(state, identity=_new_identity())
+
     def _resolve(self, variable: object, names: bool = True) -> Variable:
-        own = self._variables
-        return own.placed(_named(variable, self.identity, own if names else None))
+        if not names and isinstance(variable, str):
+            raise not_a_variable(variable)
+        return resolve(variable, self.identity, self._variables)
 
     def _remove_factors(self, doomed: Mapping[Space, Mask]) -> None:
         positions = {space: np.cumsum(~mask) - 1 for space, mask in doomed.items()}
@@ -228,27 +277,9 @@ class FactorGraph:
         self._variables.numberings = numberings
 
 
-def resolve(variable: object, owner: object, names: Names) -> Variable:
-    """The handle that a user means, which must belong to ``owner``, as its model numbers it."""
-    return names.placed(_named(variable, owner, names))
-
-
-def _named(variable: object, owner: object, names: Names | None) -> Variable:
-    if isinstance(variable, str) and names is not None:
-        if variable not in names:
-            raise KeyError(f"there is no variable named {variable!r}")
-        return names[variable]
-    if not isinstance(variable, Variable):
-        raise TypeError(
-            f"expected a variable from FactorGraph.variable(), not {type(variable).__name__}"
-        )
-    if variable.owner is not owner:
-        raise ValueError(f"{variable.name} is a variable of another graph")
-    return variable
-
-
-class _Identity:
-    """Stands for one graph."""
+def _new_identity() -> bytes:
+    """Unlike that of any other graph in any process, and equal to its own copy."""
+    return os.urandom(16)
 
 
 def _checked_shape(name: str, shape: Any) -> Shape:

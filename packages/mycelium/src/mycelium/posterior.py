@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,9 +10,14 @@ import numpy as np
 from lenticulum_core import Belief, Space
 from lenticulum_core.arrays import Array, Seed
 from lenticulum_core.beliefs.base import checked_count
-from mycelium.graph import FactorGraph, resolve
+from mycelium.convergence import Sweep
+from mycelium.display import element_texts
+from mycelium.export import to_arviz
+from mycelium.frames import Columns, belief_columns, value_columns
+from mycelium.graph import FactorGraph
 from mycelium.model import Group
 from mycelium.registers import Names
+from mycelium.results import ByVariable
 from mycelium.variables import Ids, Variable, as_index, common_shape
 
 
@@ -35,34 +40,16 @@ class Answers(Protocol):
         """The logarithm of the integral of the product of the factors."""
 
 
-class ByVariable:
-    """Finds the variables that a graph had at one moment."""
-
-    def __init__(self, owner: object, names: Names) -> None:
-        self._owner = owner
-        self._names = names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._names
-
-    def _resolve(self, variable: Variable | str) -> Variable:
-        handle = resolve(variable, self._owner, self._names)
-        named = self._names.get(handle.name)
-        if named is None or named.declaration != handle.declaration:
-            raise ValueError(f"{handle.name} was declared after this result; infer again")
-        return handle
-
-
 class Posterior(ByVariable):
     """Beliefs about a graph's variables as it stood. Index it with a variable or a name.
 
     ``exact`` says whether the answers are exact up to rounding, ``converged`` whether an iteration
     came within its tolerance, and ``method`` how they were found. ``discarded`` is the most
-    weight that any one mixture lost to pruning.
+    weight that any one mixture lost to pruning. ``history`` has a Sweep for each step of an
+    iteration.
     """
+
+    _heading = "mean ± std, or likeliest state"
 
     def __init__(
         self,
@@ -74,6 +61,7 @@ class Posterior(ByVariable):
         converged: bool,
         sweeps: int,
         discarded: float = 0.0,
+        history: Sequence[Sweep] = (),
     ) -> None:
         super().__init__(graph.identity, graph.handles())
         self.answers = answers
@@ -83,6 +71,7 @@ class Posterior(ByVariable):
         self.converged = converged
         self.sweeps = sweeps
         self.discarded = discarded
+        self.history = tuple(history)
 
     def __getitem__(self, variable: Variable | str) -> Belief:
         handle = self._resolve(variable)
@@ -119,12 +108,25 @@ class Posterior(ByVariable):
         return -self.log_evidence
 
     def __repr__(self) -> str:
-        quality = "exact" if self.exact else "approximate" if self.converged else "NOT converged"
-        return f"<Posterior by {self.method}: {quality}, sweeps={self.sweeps}>"
+        return describe(self, self._names)
+
+    def _columns(self, handle: Variable) -> Columns:
+        placed = self._resolve(handle)
+        belief = self.answers.marginal(placed.space, placed.ids())
+        return belief_columns(belief.reshape((placed.size,)))
+
+
+def describe(result: Any, names: Names) -> str:
+    """The repr of a result of inference: what it is about, how it was found, and how good it is."""
+    quality = "exact" if result.exact else "approximate" if result.converged else "NOT converged"
+    sweeps = f" after {result.sweeps:,} sweeps" if result.sweeps > 1 else ""
+    return f"<{type(result).__name__} of {names.listed()} by {result.method}: {quality}{sweeps}>"
 
 
 class Draws(ByVariable):
     """Joint samples. ``draws[x]`` is shaped (n, *x.shape, *event)."""
+
+    _heading = "first draw"
 
     def __init__(
         self,
@@ -143,3 +145,29 @@ class Draws(ByVariable):
         values = self._values[handle.space][:, as_index(handle.ids())]
         values = values.reshape(len(values), *handle.shape, values.shape[-1])
         return handle.space.decode(values[0] if self._single else values)
+
+    def to_arviz(self, *variables: Variable | str, chains: int = 1) -> Any:
+        """Some variables, or all, as ArviZ's ``posterior`` group. Labels become their positions.
+
+        The draws are independent, so they may be split into any number of equal ``chains``.
+        """
+        return to_arviz([(own, self._points(own)) for own in self._chosen(variables)], chains)
+
+    def __repr__(self) -> str:
+        count = max(map(len, self._values.values()), default=0)
+        return f"<Draws of {self._names.listed()}: n={count:,}>"
+
+    def _points(self, handle: Variable) -> Array:
+        """(n, elements, coordinates)."""
+        return self._values[handle.space][:, as_index(self._resolve(handle).ids())]
+
+    def _columns(self, handle: Variable) -> Columns:
+        points = self._points(handle)
+        return {
+            "draw": np.arange(len(points))[:, None, None],
+            **value_columns(handle.space, points),
+        }
+
+    def _texts(self, handle: Variable) -> list[str]:
+        points = self._points(handle)
+        return element_texts(value_columns(handle.space, points[0])) if len(points) else []

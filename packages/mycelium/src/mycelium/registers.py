@@ -13,7 +13,8 @@ import numpy as np
 
 from lenticulum_core import Space
 from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of
-from mycelium.model import Population, declaration_of
+from mycelium.display import clipped
+from mycelium.model import Population, declaration_of, listing
 from mycelium.variables import Declaration, Variable, as_array, as_ids
 
 
@@ -50,6 +51,58 @@ class Names(dict[str, Variable]):
         """The handle as the graph's model numbers it."""
         numbering = self.numberings.get(handle.space)
         return handle if numbering is None else numbering.placed(handle)
+
+    def remaining(self, name: str) -> Variable:
+        """A variable, or a flat array of its elements that have not been forgotten."""
+        whole = self[name]
+        ids, numbering = whole.declaration.ids, self.numberings.get(whole.space)
+        if numbering is None or ids.start >= numbering.fresh:
+            return whole
+        first, last = np.searchsorted(numbering.kept, [ids.start, ids.stop])
+        kept = numbering.kept[first:last]
+        if len(kept) == len(ids):
+            return whole
+        return Variable(whole.owner, whole.declaration, kept.shape, kept)
+
+    def knows(self, handle: Variable) -> bool:
+        """Whether one of these variables is the handle's, though either may be a copy."""
+        own = self.get(handle.name)
+        return own is not None and (own.owner, own.declaration) == (
+            handle.owner,
+            handle.declaration,
+        )
+
+    def listed(self) -> str:
+        """The first few, for a repr."""
+        return listing((clipped(name, 20) for name in self), len(self), most=4) or "nothing"
+
+
+def resolve(variable: object, owner: object, names: Names) -> Variable:
+    """The handle that a user means, which must belong to ``owner``, as its model numbers it."""
+    return names.placed(handle_for(variable, owner, names))
+
+
+def handle_for(variable: object, owner: object, names: Names) -> Variable:
+    """The handle for a name; or a handle itself, if it is of this graph or came with a copy."""
+    if isinstance(variable, str):
+        if variable not in names:
+            raise KeyError(f"there is no variable named {variable!r}")
+        return names[variable]
+    if not isinstance(variable, Variable):
+        raise not_a_variable(variable)
+    if variable.owner is not owner and not names.knows(variable):
+        name = variable.name
+        if name in names:
+            hint = f". Use its name, {name!r}, for this graph's own"
+        else:
+            hint = ", or has been forgotten" if names.numberings else ""
+        raise ValueError(f"{name} is a variable of another graph{hint}")
+    return variable
+
+
+def not_a_variable(given: object) -> TypeError:
+    """The error for something else in a handle's place."""
+    return TypeError(f"expected a variable from FactorGraph.variable(), not {type(given).__name__}")
 
 
 class Register:

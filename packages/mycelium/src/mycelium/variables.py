@@ -10,6 +10,7 @@ import numpy as np
 
 from lenticulum_core import Space
 from lenticulum_core.arrays import Array, Integers, Shape, all_of
+from mycelium.display import clipped
 
 # The elements of one space are numbered in the order of their declaration. A slice stays a range.
 Ids: TypeAlias = "range | Integers"
@@ -94,6 +95,12 @@ class Variable:
         elements = self.elements
         return range(elements, elements + 1) if isinstance(elements, int) else elements
 
+    def places(self) -> tuple[Integers, ...]:
+        """For each axis of the declared array, the index of each element along it."""
+        whole = self.declaration
+        flat = as_array(self.ids()) - whole.ids.start
+        return tuple(np.unravel_index(flat, whole.shape)) if whole.shape else ()
+
     def __getitem__(self, index: Any) -> Variable:
         elements = self.elements
         try:
@@ -122,9 +129,10 @@ class Variable:
         return (self[position] for position in range(len(self)))
 
     def __repr__(self) -> str:
+        space = clipped(self.space, 60)
         if isinstance(self.elements, int):
-            return f"<{self.declaration.label(self.elements)} in {self.space}>"
-        return f"<{self.name} in {self.space}, shape {self.shape}>"
+            return f"<{clipped(self.declaration.label(self.elements))} in {space}>"
+        return f"<{clipped(self.name)} in {space}, shape {self.shape}>"
 
     def _as_grid(self) -> Integers:
         if self._grid is None:
