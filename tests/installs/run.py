@@ -30,6 +30,7 @@ PROJECTS = {
     for path in ROOT.glob("packages/*/pyproject.toml")
     for project in [tomllib.loads(path.read_text("utf-8"))["project"]]
 }
+LEAKS = {"VIRTUAL_ENV", "PYTHONPATH", "NUMBA_CACHE_DIR", "GIT_DIR", "GIT_INDEX_FILE"}
 EXTRAS = list(PROJECTS["lenticulum"]["optional-dependencies"])
 
 
@@ -61,13 +62,7 @@ CASES = {
 
 def call(*command, cwd, **variables):
     """The command's output. Variables that would lead it back to the checkout are dropped."""
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in ("VIRTUAL_ENV", "PYTHONPATH", "NUMBA_CACHE_DIR")
-        and not name.startswith(("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX"))
-    }
-    env = {**inherited, **variables}
+    env = {name: value for name, value in os.environ.items() if name not in LEAKS} | variables
     return subprocess.run(
         command, cwd=cwd, env=env, check=True, capture_output=True, text=True, timeout=600
     ).stdout
@@ -147,14 +142,21 @@ def install_as_the_readme_says(case, work, home):
     )
 
 
+def interpreter(version):
+    """uv finds or downloads a version, or fails. It sees only pyenv's selected one, so we ask."""
+    try:
+        return Path(call("pyenv", "prefix", version, cwd=ROOT).strip(), "bin/python")
+    except (FileNotFoundError, subprocess.CalledProcessError):
+        return version
+
+
 def passes(name, work):
     case, home, start = CASES[name], work / name, time.monotonic()
     home.mkdir()
     python = home / ".venv/bin/python"
     try:
         seed = ["--seed"] if case.readme.startswith("^pip") else []
-        # pyenv hides its other interpreters from uv unless it is asked for them.
-        call(UV, "venv", *seed, "--python", case.python, cwd=home, PYENV_VERSION=case.python)
+        call(UV, "venv", *seed, "--python", interpreter(case.python), cwd=home)
         (install_as_the_readme_says if case.readme else install_wheels)(case, work, home)
         call(python, "-I", JOBS, *case.jobs.split(), cwd=home)
         if case.downstream:
