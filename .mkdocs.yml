@@ -66,6 +66,9 @@ nav:
       - distributions.md
       - particles.md
       - files.md
+      - plots.md
+      - interop.md
+      - parallel.md
       - writing-a-factor.md
   - Concepts:
       - beliefs.md

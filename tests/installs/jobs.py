@@ -206,13 +206,17 @@ def plot():
     from matplotlib.image import imread
 
     import lenticulum as ln
-    from lenticulum.plot import draw_map
+    from lenticulum.plot import draw_belief, draw_graph, draw_map
 
     Path("map.g2o").write_text(
         "VERTEX_SE2 0 0 0 0\nVERTEX_SE2 1 1 1 0\nEDGE_SE2 0 1 1 1 0 1 0 0 1 0 1\n"
     )
-    draw_map(ln.read("map.g2o")).figure.savefig("map.png")
-    assert imread("map.png").std() > 0
+    g, vector = ln.read("map.g2o"), ln.Gaussian([0, 1], 1)
+    beliefs = [ln.Normal(0, var=1), ln.Normal([0, 1, 3], var=1), ln.BernoulliBelief(0.3), vector]
+    beliefs.append(ln.SampleBelief(vector.sample(0, 50)))
+    for axes in (draw_map(g), draw_graph(g), *map(draw_belief, beliefs)):
+        axes.figure.savefig("figure.png", dpi=40)
+        assert imread("figure.png").std() > 0
 
 
 def check_origins():
