@@ -261,3 +261,13 @@ def test_a_simulator_draws_its_input_from_a_skewed_density():
     cube = lp.Simulator(lambda rng, x: rng.normal(x**3), lambda y, x: stats.norm.logpdf(y, x**3))
     g.add(cube, x, y)
     assert ln.infer(g)[y].mean == pytest.approx(6, abs=0.6)  # a Gaussian of those moments gives 4
+
+
+@pytest.mark.parametrize("rule", ["scott", "silverman"])
+def test_named_bandwidths_are_those_of_scipy(rule):
+    points = np.random.default_rng(0).normal(size=(200, 3))
+    assert lp.kde(points, rule).kernel == pytest.approx(
+        stats.gaussian_kde(points.T, rule).covariance
+    )
+    with pytest.raises(ValueError, match="a number, 'scott' or 'silverman'"):
+        lp.kde(points, rule.upper())

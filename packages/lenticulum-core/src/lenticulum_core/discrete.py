@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum_core.arrays import Array, Shape, all_of
-from lenticulum_core.spaces import Space
+from lenticulum_core.spaces import Real, Space, SpaceError
 
 MOST_STATES = 2**24
 
@@ -105,6 +105,14 @@ class Discrete(Space):
             return False
         return self.numbered or other.numbered or self.labels == other.labels
 
+    def adopt(self, points: Array, space: Space) -> Array | None:
+        if not Real().suits(space):
+            return None
+        try:
+            return self.codes(points, "the value")
+        except ValueError as error:
+            raise SpaceError.between(str(error), self, space) from None
+
     def encode(self, data: ArrayLike, batch_shape: Shape, name: str) -> Array:
         codes = self.codes(data, name)
         if codes.shape not in ((), batch_shape):
@@ -150,6 +158,14 @@ class Discrete(Space):
         mixed = len(set(map(type, self.labels))) > 1
         labels = np.array(self.labels, dtype=object if mixed else None)
         return labels[codes] if codes.ndim else self.labels[int(codes)]
+
+
+def require_truth_values(spaces: Iterable[Space]) -> None:
+    """Raise ValueError unless each space has two states, false and then true."""
+    for space in spaces:
+        if not isinstance(space, Discrete):
+            raise ValueError(f"this needs two states, false and then true, not {space}")
+        space.require_false_then_true()
 
 
 def is_missing(item: Any) -> bool:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from lenticulum_core import site_messages, table_messages
+from lenticulum_core import density_messages, site_messages, table_messages
 from lenticulum_core.arrays import Array, Seed, join
 from lenticulum_core.batching import Batched, stack
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.trivial import TrivialBelief
-from lenticulum_core.discrete import Discrete
+from lenticulum_core.discrete import Discrete, require_truth_values
+from lenticulum_core.display import listed
 from lenticulum_core.errors import NoRuleError
 from lenticulum_core.products import log_overlap
 from lenticulum_core.reads import Reads
 from lenticulum_core.sites.base import Site
 from lenticulum_core.sites.natural import FamilySpace, NaturalSite
-from lenticulum_core.spaces import Space
+from lenticulum_core.spaces import Real, Space, SpaceError
 
 if TYPE_CHECKING:
     from lenticulum_core.mixtures.choice import Choice
@@ -43,6 +45,7 @@ class Factor(Batched):
     spaces: tuple[Space, ...] = ()
     output: str | None = None  # the channel that it is a distribution over, given the others
     variational = True  # if it reads posteriors: whether its sites minimise the free energy
+    truth_channels: tuple[str, ...] = ()  # those that must have two states, false and then true
     log_concave = False  # a promise, which spares an iteration the search for other fixed points
 
     @property
@@ -61,7 +64,27 @@ class Factor(Batched):
         return type(self).__name__
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(self.channels)})"
+        details = []
+        with suppress(AttributeError, ValueError):  # errors name factors that are half built
+            details = listed(self._shown())
+            details += [f"batch {self.batch_shape}"] if self.batch_shape else []
+        channels = (
+            self.channels
+            if len(self.channels) <= 8
+            else (self.channels[0], "...", self.channels[-1])
+        )
+        return f"{self.name}({'; '.join(filter(None, map(', '.join, (channels, details))))})"
+
+    def _shown(self) -> Mapping[str, object]:
+        """The parameters that the repr lists: by default, the public ones that are batched."""
+        given = {name: vars(self).get(name) for name in self.event_ndims if name[0] != "_"}
+        if not np.any(given.get("offset")):
+            given.pop("offset", None)
+        return {
+            name: value
+            for name, value in given.items()
+            if isinstance(value, Belief | Factor) or (isinstance(value, np.ndarray) and value.size)
+        }
 
     def message(self, target: str, /, *, rng: Seed = 0, **incoming: Belief) -> Belief:
         """What the relation says about ``target``, given beliefs about its other channels.
@@ -71,7 +94,13 @@ class Factor(Batched):
         """
         self._check_channels([target])
         bound, cavities = self.bind_to(incoming)
-        return bound.send(self.channels.index(target), cavities, np.random.default_rng(rng))
+        arguments = self.channels.index(target), cavities, np.random.default_rng(rng)
+        try:
+            return bound.send(*arguments)
+        except NoRuleError:
+            if (message := density_messages.send(bound, *arguments)) is None:
+                raise
+            return message
 
     def log_partition(self, *, rng: Seed = 0, **incoming: Belief) -> Array:
         """log ∫ factor · Π incoming, over all channels."""
@@ -93,6 +122,7 @@ class Factor(Batched):
 
         Override it to raise ValueError for spaces that the relation does not suit.
         """
+        require_truth_values(spaces[self.channels.index(name)] for name in self.truth_channels)
         return self.replace(spaces=spaces)
 
     @classmethod
@@ -199,7 +229,12 @@ class Factor(Batched):
                 )
         known = {c: b.space for c, b in incoming.items() if not isinstance(b, TrivialBelief)}
         batch_ndim = max((len(belief.batch_shape) for belief in incoming.values()), default=0)
-        bound = self.bind(self.infer_spaces(known), batch_ndim)
+        try:
+            bound = self.bind(self.infer_spaces(known), batch_ndim)
+        except ValueError as error:
+            if all(isinstance(space, Real) for space in known.values()):
+                raise
+            raise SpaceError.between(str(error), *known.values()) from None
         cavities = [incoming.get(channel, TrivialBelief()) for channel in self.channels]
         return bound, [b.on(space) for b, space in zip(cavities, bound.spaces, strict=True)]
 

@@ -76,26 +76,23 @@ class Prior(Factor):
 
     def as_choice(self) -> Choice | None:
         mixture = self.belief
-        if isinstance(mixture, MixtureBelief) and mixture.space.curved:
-            priors = CurvedPrior.of(mixture.components, self.name).broadcast_to(
-                mixture.log_weights.shape
-            )
-            priors = priors.replace(noise=priors.noise.scaled(mixture.log_weights))
-            parts = [priors.last(k) for k in range(mixture.size)]
-            return Choice(parts, self.channels, labelled=False).replace(spaces=self.spaces)
-        if isinstance(mixture, MixtureBelief) and isinstance(
-            mixture.components.site(), GaussianSite
-        ):
-            return Choice.of_mixture(mixture, self.spaces, self.name)
-        if isinstance(mixture, MixtureBelief) and isinstance(
-            site := mixture.components.site(), NaturalSite
-        ):
-            site = site.replace(log_scale=site.log_scale + mixture.log_weights)
-            options = [
-                SiteFactor(site.last(k), self.spaces, self.name) for k in range(mixture.size)
-            ]
-            return Choice(options, self.channels, labelled=False).replace(spaces=self.spaces)
-        return None
+        if not isinstance(mixture, MixtureBelief) or not (options := self._options(mixture)):
+            return None
+        return Choice(options, self.channels, labelled=False).replace(spaces=self.spaces)
+
+    def _options(self, mixture: MixtureBelief) -> list[Factor]:
+        """A factor for each weighted component, or none unless they are in a closed family."""
+        logs = mixture.log_weights
+        whole: Factor
+        if mixture.space.curved:
+            priors = CurvedPrior.of(mixture.components, self.name).broadcast_to(logs.shape)
+            whole = priors.replace(noise=priors.noise.scaled(logs))
+        elif isinstance(site := mixture.components.site(), GaussianSite | NaturalSite):
+            site = site.replace(log_scale=site.log_scale + logs)
+            whole = SiteFactor(site.broadcast_to(logs.shape), self.spaces, self.name)
+        else:
+            return []
+        return [whole.last(k) for k in range(mixture.size)]
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
         return self.belief

@@ -9,7 +9,7 @@ import numpy as np
 
 from lenticulum_core.arrays import ROUNDING, Array, Shape, log_sum_exp, subscript
 from lenticulum_core.beliefs.base import Belief
-from lenticulum_core.beliefs.categorical import CategoricalBelief
+from lenticulum_core.beliefs.categorical import CategoricalBelief, tabled
 from lenticulum_core.beliefs.dirac import DiracBelief, require_same, same
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.sample import SampleBelief
@@ -83,6 +83,7 @@ def _pool_gaussians(a: GaussianBelief, b: GaussianBelief) -> Belief:
 @combine.register(DiracBelief, Belief)
 @combine.register(DiracBelief, SampleBelief)
 def _clamp(point: DiracBelief, other: Belief) -> Belief:
+    point, other = point.beside(other), other.beside(point)
     batch = joint_batch(point, other)
     if isinstance(other, DiracBelief):
         require_same(point.point, _nearest_form(point, other))
@@ -105,14 +106,26 @@ def _nearest_form(point: DiracBelief, other: DiracBelief) -> Array:
 
 @combine.register(SampleBelief, Belief)
 def _reweight(samples: SampleBelief, other: Belief) -> Belief:
+    samples = samples.beside(other)
     points, _ = samples.particles(len(joint_batch(samples, other)))
     return samples.reweight(other.log_weight(points))
 
 
 @combine.register(SampleBelief, SampleBelief)
+def _pool_samples(a: SampleBelief, b: SampleBelief) -> Belief:
+    return combine(a, _weighable(b.beside(a)))
+
+
 @log_overlap.register(SampleBelief, SampleBelief)
 @log_overlap.register(SampleBelief, DiracBelief)
-def _no_density(a: SampleBelief, b: Belief) -> Array:
+def _overlap_of_points(a: SampleBelief, b: Belief) -> Array:
+    return log_overlap(a, _weighable(b.beside(a)))
+
+
+def _weighable(b: Belief) -> Belief:
+    """Points can be weighed against each other only where they are states."""
+    if isinstance(b.space, Discrete):
+        return tabled(b)
     raise NoRuleError(
         f"a SampleBelief cannot be weighed against a {type(b).__name__}: neither has a density. "
         "Give one a density, for instance with project(samples), to reweight the other."
@@ -129,9 +142,11 @@ def _divide_by_gaussian(a: Belief, b: GaussianBelief) -> Belief:
 
 @divide.register(Belief, Belief)
 def _no_quotient(a: Belief, b: Belief) -> Belief:
+    if isinstance(b.space, Discrete):
+        return divide(a, tabled(b))
     raise NoRuleError(
-        f"cannot divide by a {type(b).__name__}: what it multiplied by zero is lost. "
-        "Combine the other beliefs instead."
+        f"cannot divide by a {type(b).__name__}: where it is zero or nearly so, what it multiplied "
+        "is lost. Combine the other beliefs instead, or divide by project() of it."
     )
 
 
@@ -150,6 +165,7 @@ def _gaussian_overlap(a: GaussianBelief, b: GaussianBelief) -> Array:
 
 @log_overlap.register(DiracBelief, Belief)
 def _point_overlap(point: DiracBelief, other: Belief) -> Array:
+    point, other = point.beside(other), other.beside(point)
     joint_batch(point, other)
     if isinstance(other, DiracBelief):
         height = 0.0 if isinstance(point.space, Discrete) else np.inf
@@ -166,6 +182,7 @@ def _point_gaussian_overlap(point: DiracBelief, other: GaussianBelief) -> Array:
 
 @log_overlap.register(SampleBelief, Belief)
 def _sample_overlap(samples: SampleBelief, other: Belief) -> Array:
+    samples = samples.beside(other)
     points, log_weights = samples.particles(len(joint_batch(samples, other)))
     return log_sum_exp(np.moveaxis(log_weights + other.log_density(points), 0, -1))
 

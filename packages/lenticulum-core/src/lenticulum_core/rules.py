@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.errors import NoRuleError
+from lenticulum_core.spaces import common_space
 
 Result = TypeVar("Result")
 Rule = TypeVar("Rule", bound=Callable[..., Any])
@@ -42,25 +43,30 @@ class PairOperation(Generic[Result]):
     def __call__(self, a: object, b: object, /) -> Result:
         pair = type(a), type(b)
         if pair not in self._chosen:
-            self._chosen[pair] = self._choose(*pair)
+            self._chosen[pair] = self._choose(*pair) or self._refuse(a, b)
         rule, swapped = self._chosen[pair]
         return rule(b, a) if swapped else rule(a, b)
 
-    def _choose(self, first: type, second: type) -> tuple[Callable[..., Result], bool]:
+    def _choose(self, first: type, second: type) -> tuple[Callable[..., Result], bool] | None:
         matches = [
             (mine.__mro__.index(a) + theirs.__mro__.index(b), age, swapped, rule)
             for age, ((a, b), rule) in enumerate(self._rules.items())
             for swapped, mine, theirs in [(False, first, second), (True, second, first)]
             if a in mine.__mro__ and b in theirs.__mro__ and (self._symmetric or not swapped)
         ]
-        if matches:
-            *_, swapped, rule = min(matches)
-            return rule, swapped
-        for given in (first, second):
-            if not issubclass(given, Belief):
-                raise TypeError(f"{self.__name__} takes beliefs, not {given.__name__}")
-        known = ", ".join(f"({a.__name__}, {b.__name__})" for a, b in self._rules)
+        if not matches:
+            return None
+        *_, swapped, rule = min(matches)
+        return rule, swapped
+
+    def _refuse(self, a: object, b: object) -> NoReturn:
+        if not (isinstance(a, Belief) and isinstance(b, Belief)):
+            given = b if isinstance(a, Belief) else a
+            raise TypeError(f"{self.__name__} takes beliefs, not {type(given).__name__}")
+        common_space(a.space, b.space)
+        known = ", ".join(f"({x.__name__}, {y.__name__})" for x, y in self._rules)
         raise NoRuleError(
-            f"{self.__name__} has no rule for {first.__name__} and {second.__name__}. "
-            f"It has rules for {known}. Add one with @{self.__name__}.register."
+            f"{self.__name__} has no rule for {type(a).__name__} and {type(b).__name__}. "
+            f"Use project() on one, or add a rule with @{self.__name__}.register. "
+            f"It has rules for {known}."
         )

@@ -11,8 +11,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum_core.arrays import Array, Mask, Shape, any_of, real_array, subscript
+from lenticulum_core.errors import NoRuleError
 
 _CANDIDATES, _MOST_STEPS = 4, 100
+
+
+class SpaceError(NoRuleError, ValueError):
+    """A belief on a space that an operation cannot take. The message tells how to convert it."""
+
+    @classmethod
+    def between(cls, fault: str, *spaces: Space) -> SpaceError:
+        """The ``fault``, and the remedies that suit these spaces."""
+        remedies = ["DiracBelief and SampleBelief take their space as space="]
+        if any(space.curved for space in spaces):
+            remedies.insert(0, "Gaussian(mean, cov, space=) makes a belief about angles or poses")
+        elif not all(isinstance(space, Real) for space in spaces):
+            remedies.insert(0, "pushforward(1, belief) restates a belief about numbers on Real")
+        if any(space.base_measure == "counting" for space in spaces):
+            remedies.insert(0, "Probit and Switch join numbers to states")
+        return cls(f"{fault.rstrip('.')}. {'; '.join(remedies)}")
 
 
 class Space(ABC):
@@ -203,9 +220,7 @@ def _tangent(space: Space) -> Tangent:
 def common_space(first: Space, second: Space) -> Space:
     """The space of a result computed from beliefs on two spaces."""
     if not first.suits(second):
-        raise ValueError(
-            f"the beliefs live on different spaces: {first} and {second}. "
-            "DiracBelief and SampleBelief take theirs as space="
-        )
+        fault = f"the beliefs live on different spaces: {first} and {second}"
+        raise SpaceError.between(fault, first, second)
     # The one that says more: a scalar rather than a vector of one, labels rather than numbers.
     return second if first.event_shape or getattr(first, "numbered", False) else first

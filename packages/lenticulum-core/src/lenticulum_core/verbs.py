@@ -11,8 +11,14 @@ from numpy.typing import ArrayLike
 
 from lenticulum_core.arrays import Array, Integers, Seed, finite_array
 from lenticulum_core.beliefs.base import Belief
-from lenticulum_core.beliefs.categorical import CategoricalBelief
-from lenticulum_core.beliefs.dirac import as_numbers
+from lenticulum_core.beliefs.categorical import tabled
+from lenticulum_core.beliefs.derived import (
+    LinearImage,
+    Tempered,
+    entropy_by_quadrature,
+    has_scalar_density,
+)
+from lenticulum_core.beliefs.dirac import DiracBelief, as_numbers
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.mixture import MixtureBelief
 from lenticulum_core.beliefs.tangent import gaussian_at
@@ -53,12 +59,14 @@ def belief_logdensity(belief: Belief, x: ArrayLike) -> Array:
     pairs = zip(points.shape[-2::-1], belief.batch_shape[::-1], strict=False)
     if any(1 != mine != theirs != 1 for mine, theirs in pairs):
         raise ValueError(f"x has batch shape {points.shape[:-1]}, the belief {belief.batch_shape}")
-    return belief.log_density(points)[()]
+    return tabled(belief).log_density(points)[()]
 
 
 def variable_entropy(belief: Belief) -> Array:
     """The entropy, as in the Bethe free energy. That of a Gaussian can be negative."""
-    return belief.entropy()[()]
+    if type(belief).entropy is Belief.entropy and has_scalar_density(belief):
+        return entropy_by_quadrature(belief)[()]
+    return tabled(belief).entropy()[()]
 
 
 def isexact(belief: Belief) -> bool:
@@ -75,15 +83,19 @@ def temper(belief: Belief, alpha: float) -> Belief:
     """The belief proportional to p(x) ** alpha."""
     if np.ndim(alpha) or not math.isfinite(alpha):
         raise ValueError(f"alpha is {alpha}; it must be one finite number")
-    return belief if alpha == 1 else belief.temper(alpha)
+    if alpha == 1:
+        return belief
+    if type(belief).temper is Belief.temper:
+        return (
+            Tempered(belief, alpha) if has_scalar_density(belief) else tabled(belief).temper(alpha)
+        )
+    return belief.temper(alpha)
 
 
 def project(belief: Belief) -> Belief:
     """The Gaussian with the same mean and covariance; on a discrete space, the table."""
-    if isinstance(belief.space, Discrete):
-        return CategoricalBelief.proportional(belief.log_table(), belief.space)
-    if isinstance(belief, GaussianBelief):
-        return belief
+    if isinstance(belief.space, Discrete) or isinstance(belief, GaussianBelief):
+        return tabled(belief)
     space = belief.space
     if space.curved:
         return gaussian_at(*belief.moments(), space)
@@ -98,7 +110,14 @@ def marginalize(belief: Belief, keep: Any) -> Belief:
     if isinstance(belief, TrivialBelief):
         return belief
     kept, space = _coordinates(belief, keep)
-    return belief.marginalize(kept, space)
+    if _coordinate_count(belief.space) == 1 and not isinstance(belief.space, Real):
+        return belief
+    if type(belief).marginalize is Belief.marginalize and not isinstance(belief.space, Discrete):
+        whole = belief.space.dimension == 1
+        return (
+            belief.on(space) if whole else _image(np.eye(belief.space.width)[kept], belief, space)
+        )
+    return tabled(belief).marginalize(kept, space)
 
 
 def condition(belief: Belief, index: Any, value: ArrayLike | Belief) -> Belief:
@@ -108,17 +127,26 @@ def condition(belief: Belief, index: Any, value: ArrayLike | Belief) -> Belief:
     """
     if isinstance(belief, TrivialBelief):
         return belief
-    size = _coordinate_count(belief.space)
+    belief, size = belief.as_mixture() or tabled(belief), _coordinate_count(belief.space)
     given, space = _coordinates(belief, index)
     rest = np.setdiff1d(np.arange(size), given)
     if len(rest) == 0:
         raise ValueError("conditioning on every coordinate leaves none; use belief_logdensity")
+    if isinstance(value, DiracBelief) and not isinstance(belief.space, Real):
+        value = value.value
+    if isinstance(value, TrivialBelief):
+        return marginalize(belief, rest)
     if isinstance(value, Belief):
+        if not (isinstance(belief.space, Real) or belief.atomic):
+            raise NoRuleError(
+                f"a belief on {belief.space} can be conditioned on a value at most. Give one, or "
+                "condition project(SampleBelief(belief.sample(rng, n)))."
+            )
         site = value.on(space).site()
         if not isinstance(site, GaussianSite):
             raise NoRuleError(f"cannot condition on a {type(value).__name__}; use project() on it")
         likelihood = GaussianBelief.from_site(site.place(given, size), belief.space)
-        return combine(belief, likelihood).marginalize(rest, Real(len(rest)))
+        return marginalize(combine(belief, likelihood), rest)
     discrete = isinstance(belief.space, Discrete)
     values = np.asarray(value, dtype=object) if discrete else finite_array(value, "the value")
     if len(given) == 1 and values.shape[-1:] != (1,):
@@ -147,7 +175,8 @@ def pushforward(
         return belief.transform(f)  # type: ignore[arg-type]
     if belief.space.curved:
         raise NoRuleError(
-            f"a matrix cannot act on {belief.space}. Use a Function or a RelativePose."
+            f"a matrix cannot act on {belief.space}. Use a Function or a RelativePose, or act on "
+            "the coordinates with SampleBelief(belief.sample(rng, n))."
         )
     size = belief.space.dimension
     matrix = finite_array(f, "the matrix")
@@ -155,12 +184,29 @@ def pushforward(
     if matrix.ndim > 2 or matrix.shape[1] != size:
         raise ValueError(f"a matrix of shape {matrix.shape} cannot act on {belief.space}")
     height = len(matrix)
-    space = belief.space if height == size else Real(height)
+    scalar = height == size and not belief.space.event_shape
+    return _image(matrix, belief, Real() if scalar else Real(height))
+
+
+def _image(matrix: Array, belief: Belief, space: Space) -> Belief:
+    """The belief about matrix · x, in the type of x where that can hold it."""
+    belief = belief.as_mixture() or belief
     if isinstance(belief, GaussianBelief):
         return GaussianBelief.from_site(belief.unscaled_site().image(matrix), space)
     if isinstance(belief, MixtureBelief) and isinstance(belief.components, GaussianBelief):
         return MixtureBelief.from_sites(belief.sites().image(matrix), space)
-    return belief.transform(lambda x: belief.space.pack(x) @ matrix.T).on(space)
+    if isinstance(belief.space, Discrete):
+        belief.moments()  # refuses labels that are not numbers
+        belief = belief if belief.atomic else _as_points(belief, belief.space)
+    if belief.atomic or type(belief).transform not in (Belief.transform, MixtureBelief.transform):
+        return belief.transform(lambda x: belief.space.pack(x) @ matrix.T).on(space)
+    return LinearImage.of(belief, matrix, np.zeros(len(matrix)), space)
+
+
+def _as_points(belief: Belief, space: Discrete) -> Belief:
+    """A belief about states that are numbers, as one about those points of the line."""
+    points = DiracBelief(np.array(space.labels, dtype=float), space=Real())
+    return MixtureBelief.weighted(points, belief.log_table())
 
 
 def _coordinate_count(space: Space) -> int:

@@ -25,6 +25,7 @@ from lenticulum_core import (
     Space,
 )
 from lenticulum_core.arrays import Array, Mask, Seed, Shape, all_of
+from lenticulum_core.display import listed, rounded
 from lenticulum_distributions.families.dirichlet import Beta, Dirichlet, UnitInterval
 from lenticulum_distributions.families.gamma import Gamma, Positive
 from lenticulum_distributions.families.wishart import Wishart
@@ -63,8 +64,9 @@ class WholeNumbers(Space):
 class DensityBelief(PointwiseBelief):
     """A scipy distribution. A frozen one whose parameters are arrays is a batch."""
 
-    event_ndims: ClassVar[Mapping[str, int]] = {"_arguments": 1}
+    event_ndims: ClassVar[Mapping[str, int]] = {"_arguments": 1, "_copies": 0}
     _arguments: Array | None = None
+    _copies: Array = np.zeros(())  # zeros that let one without arguments be spread over a batch
 
     def __init__(self, distribution: Any) -> None:
         self._source, self._discrete = distribution, _is_discrete(distribution)
@@ -105,11 +107,20 @@ class DensityBelief(PointwiseBelief):
                 return space.belief(space.family.matching(mean, cov[..., 0], space))  # type: ignore[attr-defined,no-any-return]
         return super().on(space)
 
+    def _shown(self) -> Mapping[str, object]:
+        source = self.distribution
+        if self._arguments is None:
+            return {"of": source if hasattr(source, "icdf") else type(source).__name__}
+        few = not self.batch_shape
+        given = [*map(str, rounded(source.args)), *listed(source.kwds)] if few else ["..."]
+        return {"of": f"{source.dist.name}({', '.join(given)})"}
+
     def proper(self) -> Mask:
         return np.ones(self.batch_shape, dtype=bool)
 
     def log_density(self, points: Array) -> Array:
         method = "logpmf" if self._discrete else "logpdf"
+        points = points + self._copies[..., None]
         if self.space.dimension > 1:
             return np.reshape(
                 self._source.logpdf(points.reshape(-1, points.shape[-1])), points.shape[:-1]
@@ -131,7 +142,7 @@ class DensityBelief(PointwiseBelief):
         return mean[..., None], var[..., None, None]
 
     def entropy(self) -> Array:
-        return np.asarray(self.distribution.entropy())
+        return np.asarray(self.distribution.entropy() + self._copies)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         shape = (count, *self.batch_shape)
@@ -156,7 +167,7 @@ def as_belief(distribution: Any) -> Belief:
         raise TypeError(f"give the distribution its parameters first, as in stats.{d.name}(...)")
     if hasattr(d, "support") and np.isnan(d.support()).any():
         raise ValueError(f"the parameters of this {name} are not valid")
-    if name == "norm" or isinstance(d, stats.Normal):
+    if name == "norm" or _is_normal(d):
         return Normal(d.mean(), d.var() if name == "norm" else d.variance())
     if name == "multivariate_normal":
         return Gaussian(d.mean, d.cov)
@@ -166,9 +177,7 @@ def as_belief(distribution: Any) -> Belief:
         return Dirichlet(d.alpha) if name == "dirichlet" else Wishart(dof=d.df, scale=d.scale)
     if name == "multinomial" and np.all(d.n == 1):
         return CategoricalBelief(d.p)
-    if isinstance(d, stats.Mixture) and all(
-        isinstance(part, stats.Normal) for part in d.components
-    ):
+    if isinstance(d, stats.Mixture) and all(map(_is_normal, d.components)):
         return MixtureBelief([as_belief(part) for part in d.components], d.weights)
     if not (hasattr(d, "logpdf") or hasattr(d, "logpmf")):
         raise TypeError(f"expected a distribution of scipy.stats, not {kind}")
@@ -253,6 +262,13 @@ def _draws(distribution: Any, rng: np.random.Generator, shape: Shape) -> Any:
     if hasattr(distribution, "rvs"):
         return distribution.rvs(size=shape if shape[1:] else shape[0], random_state=rng)
     return distribution.sample(shape, rng=rng)
+
+
+def _is_normal(distribution: Any) -> bool:
+    """Whether it is a ``stats.Normal``, perhaps shifted and scaled, which scipy keeps private."""
+    if type(distribution).__name__ == "ShiftedScaledDistribution":
+        return _is_normal(getattr(distribution, "_dist", None))
+    return isinstance(distribution, stats.Normal)
 
 
 def _is_discrete(distribution: Any) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
@@ -62,6 +63,27 @@ class Uncertain(NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         return f"{np.round(self.mean, 12)} ± {np.round(self.std, 12)}"
+
+    def __format__(self, spec: str) -> str:
+        """The format applies to the mean and to the deviation, entry by entry."""
+        if not spec:
+            return repr(self)
+        if self.shape:
+            return f"[{', '.join(format(entry, spec) for entry in self)}]"
+        return f"{self.mean:{spec}} ± {self.std:{spec.replace('+', '')}}"
+
+    def __round__(self, ndigits: int | None = None) -> Uncertain:
+        return self.round(ndigits or 0)
+
+    def round(self, decimals: int = 0) -> Uncertain:
+        """Each particle, rounded."""
+        return Uncertain(self.samples.round(decimals))
+
+    def sum(self, axis: int | tuple[int, ...] | None = None) -> Uncertain:
+        """Over the entries, within each particle."""
+        ndim = len(self.shape)
+        axes = range(ndim) if axis is None else normalize_axis_tuple(axis, ndim)
+        return Uncertain(self.samples.sum(axis=tuple(own + 1 for own in axes)))
 
     def __len__(self) -> int:
         return len(self.samples[0])

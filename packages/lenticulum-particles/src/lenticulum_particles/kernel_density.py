@@ -73,6 +73,9 @@ class KernelDensity(PointwiseBelief):
     def landmarks(self) -> Sequence[Array]:
         return list(np.quantile(self.samples.points[..., 0], [0, 0.25, 0.5, 0.75, 1], axis=-1))
 
+    def _shown(self) -> Mapping[str, object]:
+        return {"n": self.samples.points.shape[-2], "kernel": self.kernel}
+
     def as_mixture(self) -> MixtureBelief:
         """The same density, with every kernel as a component."""
         parts = GaussianBelief.from_moments(
@@ -84,8 +87,11 @@ class KernelDensity(PointwiseBelief):
 def kde(samples: SampleBelief | ArrayLike, bandwidth: ArrayLike | None = None) -> KernelDensity:
     """The kernel is the samples' covariance times ``bandwidth`` squared.
 
-    By default that is Scott's n^(−1/(d + 4)), for the effective number of samples n.
+    By default that is "scott", n^(−1/(d + 4)) for the effective number of samples n. With
+    "silverman", n·(d + 2)/4 takes the place of n.
     """
+    if isinstance(bandwidth, str) and bandwidth not in ("scott", "silverman"):
+        raise ValueError(f"bandwidth is {bandwidth!r}; give a number, 'scott' or 'silverman'")
     belief = samples if isinstance(samples, SampleBelief) else SampleBelief(samples)
     if not isinstance(belief.space, Real):
         raise ValueError(f"kde needs samples in a Real space, not {belief.space}")
@@ -97,12 +103,16 @@ def kde(samples: SampleBelief | ArrayLike, bandwidth: ArrayLike | None = None) -
         raise ImproperBeliefError(
             "the samples do not vary in every direction, so they have no density"
         )
-    factor = (
-        count ** (-1 / (belief.space.dimension + 4))
-        if bandwidth is None
-        else positive_array(bandwidth, "bandwidth")
-    )
+    factor = _bandwidth("scott" if bandwidth is None else bandwidth, count, belief.space.dimension)
     return KernelDensity(belief, cov * np.asarray(factor**2 * count / (count - 1))[..., None, None])
+
+
+def _bandwidth(given: ArrayLike, count: Array, dimension: int) -> Array:
+    if not isinstance(given, str):
+        return positive_array(given, "bandwidth")
+    return np.asarray(count if given == "scott" else count * (dimension + 2) / 4) ** (
+        -1 / (dimension + 4)
+    )
 
 
 @combine.register(KernelDensity, KernelDensity)

@@ -11,6 +11,7 @@ import numpy as np
 from lenticulum_core import (
     Belief,
     DiracBelief,
+    Discrete,
     Factor,
     ImproperBeliefError,
     NoRuleError,
@@ -121,7 +122,10 @@ class Simulator(Factor):
                 f"sample gave shape {values.shape}, "
                 f"not {x.log_weights.shape + self.spaces[1].event_shape}"
             )
-        return x, x.replace(points=self.spaces[1].pack(values), space=self.spaces[1])
+        space = self.spaces[1]
+        if isinstance(space, Discrete):  # refuses values that are no states
+            Discrete(space.size).adopt(space.pack(values), Real())
+        return x, x.replace(points=space.pack(values), space=space)
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         first = known.get("x") or known.get("y") or Real()

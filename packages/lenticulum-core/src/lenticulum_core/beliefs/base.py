@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lenticulum_core.arrays import Array, Integers, Mask, Seed, diagonal, frozen
 from lenticulum_core.batching import Batched, rearranged
+from lenticulum_core.display import listed
 from lenticulum_core.errors import NoRuleError
 from lenticulum_core.sites.base import Site
-from lenticulum_core.spaces import Real, Space
+from lenticulum_core.spaces import Real, Space, SpaceError
+
+if TYPE_CHECKING:
+    from lenticulum_core.beliefs.mixture import MixtureBelief
 
 
 class Belief(Batched):
@@ -65,7 +69,9 @@ class Belief(Batched):
         return rearranged(self, lambda at: at[index])
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} on {self.space}, batch {self.batch_shape}>"
+        batch = [f"batch {self.batch_shape}"] if self.batch_shape else []
+        head = f"{type(self).__name__.lstrip('_')} on {self.space}"
+        return f"<{', '.join([head, *batch, *listed(self._shown())])}>"
 
     def on(self, space: Space) -> Self:
         """The same belief on a space that it suits."""
@@ -73,8 +79,24 @@ class Belief(Batched):
             return self
         if not space.suits(self.space):
             hint = "; a batch of scalars is Normal(means, var=)" if space.suits(Real()) else ""
-            raise ValueError(f"a belief on {self.space} cannot describe a value in {space}{hint}")
+            fault = f"a belief on {self.space} cannot describe a value in {space}{hint}"
+            raise SpaceError.between(fault, self.space, space)
         return self.replace(space=space)
+
+    def beside(self, other: Belief) -> Self:
+        """This belief as it meets another. Plain points take the other's space, if they can."""
+        plain = isinstance(self.space, Real) and not isinstance(other.space, Real)
+        fits = plain and self.atomic and self.space.width == other.space.width
+        return self.on(other.space) if fits else self
+
+    @property
+    def atomic(self) -> bool:
+        """Whether it is made of points, which have no density and so no base measure."""
+        return False
+
+    def as_mixture(self) -> MixtureBelief | None:
+        """The same density as a mixture, for a type that is one in another form."""
+        return None
 
     def proper(self) -> Mask:
         """Which elements of the batch are distributions rather than likelihoods."""
@@ -90,11 +112,11 @@ class Belief(Batched):
 
     def moments(self) -> tuple[Array, Array]:
         """The mean (..., d) and covariance (..., d, d)."""
-        raise self._no_rule("mean or covariance")
+        raise self._no_rule("mean or covariance", "Combine it with a SampleBelief to weigh that.")
 
     def log_table(self) -> Array:
         """On a discrete space, the log-probability of each state: (..., states)."""
-        raise self._no_rule(f"table of probabilities on {self.space}")
+        raise self._no_rule(f"table of probabilities on {self.space}", "Use mean and cov.")
 
     def log_density(self, points: Array) -> Array:
         """The log-density at points that broadcast against the batch."""
@@ -110,15 +132,17 @@ class Belief(Batched):
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """Independent draws, shaped (count, ..., coordinates)."""
-        raise self._no_rule("sampler")
+        raise self._no_rule("sampler", "Use project() and sample the Gaussian.")
 
     def marginalize(self, keep: Integers, space: Space) -> Belief:
         """The belief about the coordinates ``keep``, which make up ``space``."""
-        raise self._no_rule("marginals")
+        raise self._no_rule("marginals", "Use SampleBelief(belief.sample(rng, n)).")
 
     def condition(self, given: Integers, values: Array, rest: Integers, space: Space) -> Belief:
         """The belief about the coordinates ``rest`` once ``given`` take ``values``."""
-        raise self._no_rule("conditionals")
+        raise self._no_rule(
+            "conditionals", "Condition project(SampleBelief(belief.sample(rng, n))) instead."
+        )
 
     def temper(self, exponent: float) -> Belief:
         """The density raised to a power other than 1."""
@@ -135,13 +159,17 @@ class Belief(Batched):
         """The expected logarithm of a site of this belief's family."""
         raise self._no_rule("rule for the expectation of a site")
 
+    def _shown(self) -> Mapping[str, object]:
+        """What the repr lists. It must be cheap, and never raise."""
+        return {}
+
     def _full(self, array: Array, event_ndim: int) -> Array:
         """A read-only view with all the batch axes."""
         shape = self.batch_shape + array.shape[array.ndim - event_ndim :]
         return frozen(array.view()) if array.shape == shape else np.broadcast_to(array, shape)
 
     def _no_rule(self, what: str, remedy: str = "") -> NoRuleError:
-        return NoRuleError(f"a {type(self).__name__} has no {what}. {remedy}".rstrip())
+        return NoRuleError(f"a {type(self).__name__.lstrip('_')} has no {what}. {remedy}".rstrip())
 
 
 def checked_count(n: int | None) -> int:

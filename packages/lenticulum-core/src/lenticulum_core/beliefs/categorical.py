@@ -22,6 +22,7 @@ from lenticulum_core.arrays import (
 )
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.discrete import Discrete
+from lenticulum_core.display import are_few, rounded
 from lenticulum_core.errors import ContradictionError
 from lenticulum_core.sites.table import TableSite
 from lenticulum_core.spaces import Space
@@ -92,7 +93,10 @@ class CategoricalBelief(Belief):
         if self.batch_shape or self.space.size > 8 or self.space.axes:
             return super().__repr__()
         labels = "" if self.space.numbered else f", {list(self.space.labels)}"
-        return f"CategoricalBelief({self.probs.tolist()}{labels})"
+        return f"CategoricalBelief({rounded(self.probs)}{labels})"
+
+    def _shown(self) -> Mapping[str, object]:
+        return {"probs": self.probs} if are_few(self._values) else {}
 
     def reshape(self, shape: Shape) -> Self:
         # A network's variables are read one by one, so this is worth a short cut.
@@ -109,7 +113,10 @@ class CategoricalBelief(Belief):
     def moments(self) -> tuple[Array, Array]:
         states = np.array(self.space.labels)
         if self.space.axes or states.dtype.kind not in "biuf":
-            raise self._no_rule("mean unless its labels are numbers", "Use probs.")
+            raise self._no_rule(
+                "mean unless its labels are numbers",
+                "Use probs, or pushforward(f, belief) to number them.",
+            )
         mean = (self.probs @ states)[..., None]
         return mean, (self.probs * (states - mean) ** 2).sum(axis=-1)[..., None, None]
 
@@ -186,6 +193,13 @@ class BernoulliBelief(CategoricalBelief):
         if isinstance(space, Discrete):
             space.require_false_then_true()
         return super().on(space)
+
+
+def tabled(belief: Belief) -> Belief:
+    """A belief of any type on a discrete space as its table. Others stay as they are."""
+    if isinstance(belief, CategoricalBelief) or not isinstance(belief.space, Discrete):
+        return belief
+    return CategoricalBelief.proportional(belief.log_table(), belief.space)
 
 
 def checked_weights(

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from lenticulum_core.arrays import ROUNDING, Array, Integers, Mask, finite_array, subscript
 from lenticulum_core.beliefs.base import Belief
-from lenticulum_core.beliefs.categorical import CategoricalBelief
+from lenticulum_core.beliefs.categorical import tabled
 from lenticulum_core.discrete import Discrete
+from lenticulum_core.display import are_few, rounded
 from lenticulum_core.errors import ContradictionError
 from lenticulum_core.manifolds.spaces import Motions
 from lenticulum_core.sites.base import Site
@@ -45,9 +46,11 @@ class DiracBelief(Belief):
         """(*batch, *event)."""
         return self.space.decode(self._full(self.point, 1))
 
+    @property
+    def atomic(self) -> bool:
+        return True
+
     def on(self, space: Space) -> Self:
-        if isinstance(space, Discrete) and self.space.suits(Real()):
-            return self.replace(point=space.codes(self.point, "the value"), space=space)
         point = space.adopt(self.point, self.space)
         return super().on(space) if point is None else self.replace(point=point, space=space)
 
@@ -57,11 +60,13 @@ class DiracBelief(Belief):
         return np.where(self.point == np.arange(self.space.size), 0.0, -np.inf)
 
     def __repr__(self) -> str:
-        return (
-            super().__repr__()
-            if self.batch_shape
-            else f"DiracBelief({np.asarray(self.value).tolist()!r})"
-        )
+        if self.batch_shape or not are_few(self.point):
+            return super().__repr__()
+        plain = isinstance(self.space, Real)
+        return f"DiracBelief({rounded(self.value)!r}{'' if plain else f', space={self.space}'})"
+
+    def _shown(self) -> Mapping[str, object]:
+        return {"value": np.asarray(self.value)} if are_few(self.point) else {}
 
     def site(self) -> Site | None:
         if isinstance(self.space, Discrete):
@@ -73,7 +78,7 @@ class DiracBelief(Belief):
 
     def moments(self) -> tuple[Array, Array]:
         if isinstance(self.space, Discrete):
-            return CategoricalBelief.proportional(self.log_table(), self.space).moments()
+            return tabled(self).moments()
         return self.point, np.zeros((self.space.dimension,) * 2)
 
     def entropy(self) -> Array:
@@ -97,7 +102,7 @@ class DiracBelief(Belief):
 
     def temper(self, exponent: float) -> Belief:
         if exponent <= 0:
-            raise self._no_rule("power that is not positive")
+            raise self._no_rule("power that is not positive", "Combine the other beliefs instead.")
         return self
 
     def transform(self, function: Callable[[Array], ArrayLike]) -> Belief:

@@ -22,6 +22,7 @@ from lenticulum_core.arrays import (
 )
 from lenticulum_core.batching import lazy
 from lenticulum_core.beliefs.base import Belief
+from lenticulum_core.display import are_few, rounded
 from lenticulum_core.errors import ImproperBeliefError, NoRuleError
 from lenticulum_core.sites.elimination import Conditionals
 from lenticulum_core.sites.gaussian import GaussianSite
@@ -92,10 +93,22 @@ class GaussianBelief(Belief):
         if self.batch_shape or self.space.dimension > 4:
             return super().__repr__()
         if not self.proper():
-            return f"<improper GaussianBelief on {self.space}>"
+            return f"<improper {super().__repr__()[1:]}"
         if self.space.event_shape:
-            return f"Gaussian({self.mean.tolist()}, {self.cov.tolist()})"
-        return f"Normal({self.mean}, var={self.var})"
+            return f"Gaussian({rounded(self.mean)}, {rounded(self.cov)})"
+        return f"Normal({rounded(self.mean)}, var={rounded(self.var)})"
+
+    def _shown(self) -> Mapping[str, object]:
+        if not are_few(np.broadcast_to(0, (*self.batch_shape, self.space.dimension))):
+            return {}
+        if all_of(self.proper()):
+            return {"mean": self.mean, "var": self.var}
+        soft = all_of(self.unscaled_site().variances > 0)
+        return {"eta": self.eta, "precision": self.precision} if soft else {}
+
+    def grows(self) -> Mask:
+        """Which elements of the batch rise without bound in some direction."""
+        return ~self.proper() if all_of(self.proper()) else self._conditionals.divergent
 
     def unscaled_site(self) -> GaussianSite:
         """The cheapest site proportional to this belief."""

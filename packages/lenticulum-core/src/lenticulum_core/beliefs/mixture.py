@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,15 +23,17 @@ from lenticulum_core.arrays import (
 )
 from lenticulum_core.batching import lazy, rearranged, side_by_side
 from lenticulum_core.beliefs.base import Belief
-from lenticulum_core.beliefs.categorical import checked_weights
+from lenticulum_core.beliefs.categorical import checked_weights, tabled
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.sample import SampleBelief
 from lenticulum_core.beliefs.tangent import TangentGaussian, gaussian_at
+from lenticulum_core.beliefs.trivial import TrivialBelief
+from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import ContradictionError, NoRuleError
 from lenticulum_core.mixtures.reduction import merged
 from lenticulum_core.sites.gaussian import GaussianSite, aligned
-from lenticulum_core.spaces import Curved, Space, common_space
+from lenticulum_core.spaces import Curved, Real, Space, common_space
 
 _ZERO = np.zeros(())
 
@@ -99,8 +102,17 @@ class MixtureBelief(Belief):
         """The number of components."""
         return int(self.log_weights.shape[-1])
 
-    def __repr__(self) -> str:
-        return f"<MixtureBelief of {self.size} on {self.space}, batch {self.batch_shape}>"
+    @property
+    def atomic(self) -> bool:
+        return self.components.atomic
+
+    def _shown(self) -> Mapping[str, object]:
+        if self.batch_shape or self.size > 4:
+            return {"size": self.size}
+        return {
+            "weights": self.weights,
+            "components": [self.components[k] for k in range(self.size)],
+        }
 
     def reduce(self, max_components: int | None = None, *, prune: float = 0.0) -> MixtureBelief:
         """Drop the components lighter than ``prune``, then merge down to ``max_components``.
@@ -152,6 +164,8 @@ class MixtureBelief(Belief):
         return np.asarray(self._living().proper().all(axis=-1))
 
     def moments(self) -> tuple[Array, Array]:
+        if isinstance(self.space, Discrete):
+            return tabled(self).moments()
         return self.space.pooled(self.weights, *self.component_moments())
 
     def log_table(self) -> Array:
@@ -183,13 +197,18 @@ class MixtureBelief(Belief):
         return self.from_sites(self.sites().multiply(clamp).marginal(rest, strict=False), space)
 
     def transform(self, function: Callable[[Array], ArrayLike]) -> Belief:
+        if isinstance(self.space, Discrete):
+            return tabled(self).transform(function)
         return self.weighted(self.components.transform(function), self.log_weights)
 
     def sites(self) -> GaussianSite:
         """The weighted components, along the last batch axis."""
         site = self.components.site()
         if not isinstance(site, GaussianSite):
-            raise self._no_rule("rule for this unless its components are Gaussians or points")
+            raise self._no_rule(
+                "rule for this unless its components are Gaussians or points on Real",
+                "Use project(SampleBelief(belief.sample(rng, n))).",
+            )
         return site.scaled(self.log_weights)
 
     def _living(self) -> Belief:
@@ -246,19 +265,29 @@ def mixing_logs(weights: ArrayLike | None, logs: ArrayLike | None, count: int) -
     return values
 
 
+def shared_space(beliefs: Sequence[Belief]) -> Space:
+    """The space of some beliefs, in which plain points follow the others."""
+    leader = next((b for b in beliefs if not isinstance(b.space, Real)), beliefs[0])
+    return reduce(common_space, (belief.beside(leader).space for belief in beliefs))
+
+
 def _joined(beliefs: list[Belief], logs: Array) -> tuple[Belief, Array]:
     """All the components of some beliefs as one batch, and their log-weights."""
     for belief in beliefs:
         if not isinstance(belief, Belief):
             raise TypeError(f"a component must be a belief, not {type(belief).__name__}")
-    sized = [belief for belief in beliefs if belief.arrays()] or beliefs
-    space = sized[0].space
-    for belief in sized:
-        space = common_space(space, belief.space)
+    sized = [belief for belief in beliefs if not isinstance(belief, TrivialBelief)] or beliefs
+    space = shared_space(sized)
+    if len(sized) < len(beliefs) and not isinstance(space, Real | Curved):
+        raise NoRuleError(
+            f"a mixture on {space} cannot hold a TrivialBelief. Combine it with a prior."
+        )
     flat: Belief = GaussianBelief.from_site(GaussianSite.flat(space.dimension), space.tangent)
     if isinstance(space, Curved) and isinstance(flat, GaussianBelief):
         flat = TangentGaussian(space.identity(), flat, space)
-    parts = [MixtureBelief.of(b.on(space) if b.arrays() else flat) for b in beliefs]
+    parts = [
+        MixtureBelief.of(flat if isinstance(b, TrivialBelief) else b.on(space)) for b in beliefs
+    ]
     batch = np.broadcast_shapes(logs.shape[:-1], *(part.batch_shape for part in parts))
     own = [
         np.broadcast_to(p.log_weights + logs[..., i, None], (*batch, p.size))
@@ -270,18 +299,20 @@ def _joined(beliefs: list[Belief], logs: Array) -> tuple[Belief, Array]:
 
 def of_one_layout(beliefs: list[Belief]) -> list[Belief]:
     """The same batches, converted as far as it takes to join them."""
-    if all(belief.layout == beliefs[0].layout for belief in beliefs):
+    if all(belief.layout == beliefs[0].layout and belief.arrays() for belief in beliefs):
         return beliefs
     space = beliefs[0].space
-    if not all(
+    if not isinstance(space, Real | Curved) or not all(
         isinstance(belief, GaussianBelief | TangentGaussian | DiracBelief) for belief in beliefs
     ):
         kinds = sorted({type(belief).__name__ for belief in beliefs})
-        raise NoRuleError(f"one mixture cannot hold all of {kinds}. Use project() on some.")
+        raise NoRuleError(f"one mixture cannot hold all of {kinds}. Use project() on them.")
     if all(all_of(belief.proper()) for belief in beliefs):
         return [gaussian_at(*b.moments(), space).broadcast_to(b.batch_shape) for b in beliefs]
     if space.curved:
-        raise NoRuleError(f"a mixture on {space} needs proper components. Give each a prior.")
+        raise NoRuleError(
+            f"a mixture on {space} needs proper components. Combine each with a prior."
+        )
     sites = aligned([belief.site() for belief in beliefs])  # type: ignore[misc]
     return [
         GaussianBelief.from_site(s, space).broadcast_to(b.batch_shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from lenticulum_core.arrays import (
 from lenticulum_core.batching import lazy
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.beliefs.mixture import MixtureBelief
 from lenticulum_core.beliefs.sample import SampleBelief
 from lenticulum_core.distance import belief_distance
 from lenticulum_core.errors import (
@@ -27,7 +28,7 @@ from lenticulum_core.errors import (
     NoRuleError,
 )
 from lenticulum_core.importance import weighted_draws
-from lenticulum_core.products import combine, joint_batch, log_overlap
+from lenticulum_core.products import combine, divide, joint_batch, log_overlap
 from lenticulum_core.spaces import Real, common_space
 from lenticulum_core.tilting import integrate_tilted
 
@@ -60,7 +61,10 @@ class PointwiseBelief(Belief):
     def _integrals(self) -> tuple[Array, Array, Array]:
         """The log-mass, mean and covariance: by quadrature for a scalar, and else by sampling."""
         if not isinstance(self.space, Real):
-            raise self._no_rule(f"integral on {self.space}", "Weigh samples by it instead.")
+            raise self._no_rule(
+                f"integral on {self.space}",
+                "Combine it with SampleBelief(belief.sample(rng, n)) instead.",
+            )
         if not all_of(self.proper()):
             raise ImproperBeliefError("a likelihood has no mean. Combine it with a prior first.")
         if self.space.dimension > 1:
@@ -79,16 +83,24 @@ class PointwiseBelief(Belief):
 
         tilted = integrate_tilted(logs, centre, var, marks.reshape(-1, count), alone=True)
         mean, spread = centre + np.sqrt(var) * tilted.shift, var * tilted.ratio
+        runaway = (np.sqrt(spread) + np.abs(mean - centre) > 2 * np.ptp(marks, axis=0)).reshape(
+            shape
+        )
+        self._require_bounded(runaway)
         return tilted.log_mass.reshape(shape), mean.reshape(*shape, 1), spread.reshape(*shape, 1, 1)
 
+    def _require_bounded(self, runaway: Mask) -> None:
+        """Beside a growing factor, mass far from every landmark is only where floats give out."""
+        for part in self._parts() if any_of(runaway) else ():
+            if isinstance(part, GaussianBelief) and any_of(where := runaway & part.grows()):
+                raise ImproperBeliefError(
+                    "the Gaussian factor grows faster than the density falls, so their product "
+                    "has no mean. Combine it with a prior first.",
+                    where,
+                )
+
     def _marks(self) -> list[Array]:
-        marks: list[Array] = []
-        for part in self._parts():
-            if isinstance(part, PointwiseBelief):
-                marks += part.landmarks()
-            elif all_of(part.proper()):
-                mean, cov = part.moments()
-                marks += [mean[..., 0] + k * np.sqrt(cov[..., 0, 0]) for k in (-6, 0, 6)]
+        marks = [mark for part in self._parts() for mark in landmarks_of(part)]
         return marks or [np.array(-1.0), np.array(1.0)]
 
     @lazy
@@ -101,6 +113,20 @@ class PointwiseBelief(Belief):
             ),
         )
         return weighted_draws(self._unscaled, sources, self.batch_shape)
+
+
+def landmarks_of(belief: Belief) -> list[Array]:
+    """Where a scalar belief of any type has its mass."""
+    if isinstance(belief, PointwiseBelief):
+        return list(belief.landmarks())
+    if not all_of(belief.proper()):
+        return []
+    if isinstance(belief, MixtureBelief):
+        parts = belief.heaviest(belief.size).components
+        marks = [np.broadcast_to(mark, parts.batch_shape) for mark in landmarks_of(parts)]
+        return [mark for own in marks for mark in np.moveaxis(own, -1, 0)]
+    mean, cov = belief.moments()
+    return [mean[..., 0] + k * np.sqrt(cov[..., 0, 0]) for k in (-6, 0, 6)]
 
 
 class _Product(PointwiseBelief):
@@ -130,10 +156,11 @@ class _Product(PointwiseBelief):
             raise ContradictionError("the beliefs have no value in common")
         return super().moments()
 
-    def draw(self, rng: np.random.Generator, count: int) -> Array:
-        raise NoRuleError(
-            "a product of densities has no sampler. Weigh samples of one by the other."
-        )
+    def landmarks(self) -> Sequence[Array]:
+        return self._marks()
+
+    def _shown(self) -> Mapping[str, object]:
+        return {"of": self._parts()} if len(self._parts()) <= 3 else {"parts": len(self._parts())}
 
     def _parts(self) -> list[Belief]:
         pair = self.first, self.second
@@ -141,6 +168,13 @@ class _Product(PointwiseBelief):
 
     def _unscaled(self, points: Array) -> Array:
         return self.first.log_density(points) + self.second.log_density(points)
+
+
+class _Likelihood(_Product):
+    """A product whose integral diverges, although one of its parts is a distribution."""
+
+    def proper(self) -> Mask:
+        return np.zeros(self.batch_shape, dtype=bool)
 
 
 @log_overlap.register(PointwiseBelief, PointwiseBelief)
@@ -161,3 +195,23 @@ def _unchanged(a: Belief, b: Belief) -> Array:
 
 combine.register(PointwiseBelief, PointwiseBelief)(_Product)
 combine.register(PointwiseBelief, GaussianBelief)(_Product)
+
+
+@divide.register(PointwiseBelief, GaussianBelief)
+def _quotient(a: PointwiseBelief, b: GaussianBelief) -> Belief:
+    if isinstance(a, _Product) and isinstance(a.second, GaussianBelief):
+        quotient: Belief = _Product(a.first, divide(a.second, b))
+    else:
+        quotient = combine(a, b.temper(-1))
+    if not (isinstance(quotient, _Product) and all_of(quotient.proper())):
+        return quotient
+    if a.space.dimension > 1 and any_of(cast(GaussianBelief, quotient.second).grows()):
+        raise NoRuleError(
+            "sampling cannot tell whether this quotient has a finite integral. "
+            "Use project() on the density first."
+        )
+    try:
+        quotient.log_mass()
+    except ImproperBeliefError:
+        return _Likelihood(quotient.first, quotient.second)
+    return quotient

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from lenticulum_core.arrays import Array, Integers, Mask, finite_array, log, log_sum_exp, subscript
 from lenticulum_core.beliefs.base import Belief
-from lenticulum_core.beliefs.categorical import CategoricalBelief
+from lenticulum_core.beliefs.categorical import tabled
 from lenticulum_core.beliefs.dirac import as_numbers, image, located, same
 from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import ContradictionError, NoRuleError
@@ -60,6 +60,16 @@ class SampleBelief(Belief):
         total: Array = weights.sum(axis=-1, keepdims=True)
         return weights / total
 
+    @property
+    def atomic(self) -> bool:
+        return True
+
+    def _shown(self) -> Mapping[str, object]:
+        shown: dict[str, object] = {"n": self.points.shape[-2]}
+        if isinstance(self.space, Real) and not self.batch_shape and self.space.dimension <= 4:
+            shown |= {"mean": self.mean, "std": self.std}
+        return shown
+
     def on(self, space: Space) -> Self:
         points = space.adopt(self.points, self.space)
         return super().on(space) if points is None else self.replace(points=points, space=space)
@@ -94,7 +104,7 @@ class SampleBelief(Belief):
 
     def moments(self) -> tuple[Array, Array]:
         if isinstance(self.space, Discrete):
-            return CategoricalBelief.proportional(self.log_table(), self.space).moments()
+            return tabled(self).moments()
         return self.space.pooled(self.weights, self.points)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:

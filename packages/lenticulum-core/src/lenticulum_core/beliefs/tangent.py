@@ -7,9 +7,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of
+from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of, diagonal
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
+from lenticulum_core.display import are_few, rounded
 from lenticulum_core.errors import NoRuleError
 from lenticulum_core.manifolds.spaces import SE2, Angle, Motions
 from lenticulum_core.sites.gaussian import GaussianSite
@@ -37,9 +38,14 @@ class TangentGaussian(Belief):
         self.origin, self.offset, self.space = origin, offset.on(flat), space
 
     def __repr__(self) -> str:
-        if self.batch_shape or not self.proper():
+        if self.batch_shape or self.space.dimension > 4 or not self.proper():
             return super().__repr__()
-        return f"Gaussian({self.mean.tolist()}, {self.cov.tolist()}, space={self.space})"
+        return f"Gaussian({rounded(self.mean)}, {rounded(self.cov)}, space={self.space})"
+
+    def _shown(self) -> Mapping[str, object]:
+        if not (are_few(self.origin) and all_of(self.proper())):
+            return {}
+        return {"mean": self.mean, "var": diagonal(self.moments()[1])}
 
     def about(self, points: Array) -> GaussianSite:
         """The belief as a function of small steps from some other points."""

@@ -11,14 +11,17 @@ from lenticulum_core.arrays import Array, all_of, log_sum_exp
 from lenticulum_core.batching import rearranged
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.categorical import CategoricalBelief
+from lenticulum_core.beliefs.derived import Blend
 from lenticulum_core.beliefs.dirac import DiracBelief, same
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.mixture import (
     MixtureBelief,
     mixing_logs,
     normalised_logs,
+    shared_space,
     weighed_components,
 )
+from lenticulum_core.beliefs.pointwise import PointwiseBelief
 from lenticulum_core.beliefs.sample import SampleBelief
 from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.discrete import Discrete
@@ -36,14 +39,18 @@ def mix(
 
     Tables mix to a table, and sample sets to their weighted union. Points mix to a weighted set of
     points, and Gaussians to a mixture; both of these are a ``MixtureBelief``.
+    Densities of different types mix to a density.
     """
     if isinstance(beliefs, Belief):
         return MixtureBelief(beliefs, weights, log=log)
-    tables = [b.space for b in beliefs if isinstance(getattr(b, "space", None), Discrete)]
-    if tables and isinstance(space := tables[0], Discrete):
-        logs = np.stack(np.broadcast_arrays(*(b.on(space).log_table() for b in beliefs)), axis=-1)
-        shares = mixing_logs(weights, log, len(beliefs))[..., None, :]
-        return CategoricalBelief.proportional(log_sum_exp(logs + shares), space)
+    sized = [b for b in beliefs if isinstance(b, Belief) and not isinstance(b, TrivialBelief)]
+    space = shared_space(sized) if sized else None
+    if isinstance(space, Discrete):
+        return _mixed_tables(beliefs, mixing_logs(weights, log, len(beliefs)), space)
+    if space is not None and len(sized) == len(beliefs):
+        beliefs = [belief.as_mixture() or belief for belief in beliefs]
+        if _need_blending(beliefs):
+            return Blend(beliefs, mixing_logs(weights, log, len(beliefs)), space)
     mixture = MixtureBelief(beliefs, weights, log=log)
     sets = [belief for belief in beliefs if isinstance(belief, SampleBelief)]
     if sets and isinstance(points := mixture.components, DiracBelief):
@@ -51,6 +58,23 @@ def mix(
             points=points.point, log_weights=mixture.log_weights, space=mixture.space
         )
     return mixture
+
+
+def _mixed_tables(beliefs: Sequence[Belief], shares: Array, space: Discrete) -> Belief:
+    uniform = np.full(space.size, -np.log(space.size))
+    tables = (uniform if isinstance(b, TrivialBelief) else b.on(space).log_table() for b in beliefs)
+    logs = np.stack(np.broadcast_arrays(*tables), axis=-1)
+    return CategoricalBelief.proportional(log_sum_exp(logs + shares[..., None, :]), space)
+
+
+def _need_blending(beliefs: Sequence[Belief]) -> bool:
+    """Whether they are distributions with densities, which no one batch of components can hold."""
+    kinds = [b.components if isinstance(b, MixtureBelief) else b for b in beliefs]
+    return (
+        any(isinstance(kind, PointwiseBelief) for kind in kinds)
+        and any(kind.layout != kinds[0].layout or not kind.arrays() for kind in kinds)
+        and all(all_of(belief.proper()) and not belief.atomic for belief in beliefs)
+    )
 
 
 def log_mixture_product(beliefs: Sequence[Belief]) -> Array:
@@ -71,6 +95,7 @@ def log_mixture_product(beliefs: Sequence[Belief]) -> Array:
 
 def _pairs(a: Belief, b: Belief) -> tuple[Belief, Belief, Array]:
     """Every component of one beside every component of the other, and their log-weights."""
+    a, b = a.beside(b), b.beside(a)
     batch, space = joint_batch(a, b), common_space(a.space, b.space)
     first, second = MixtureBelief.of(a.on(space)), MixtureBelief.of(b.on(space))
     i, j = np.divmod(np.arange(first.size * second.size), second.size)
@@ -103,6 +128,7 @@ def _product(a: MixtureBelief, b: Belief) -> Belief:
 
 @combine.register(MixtureBelief, DiracBelief)
 def _clamp(a: MixtureBelief, point: DiracBelief) -> Belief:
+    a, point = a.beside(point), point.beside(a)
     normalised_logs(np.minimum(_multiplied(a, point)[1], 0.0))  # raises if no component allows it
     return point.broadcast_to(joint_batch(a, point))
 

@@ -32,7 +32,11 @@ class Combinations:
         self.spaces, self.columns = spaces, columns_of(spaces)
         self.dimension = sum(space.dimension for space in spaces)
         self.batch = np.broadcast_shapes(batch, *(cavity.batch_shape for cavity in cavities))
-        mixtures = {i: MixtureBelief.of(c) for i, c in enumerate(cavities) if c.arrays()}
+        mixtures = {
+            i: MixtureBelief.of(c)
+            for i, c in enumerate(cavities)
+            if not isinstance(c, TrivialBelief)
+        }
         sizes = [mixture.size for mixture in mixtures.values()]
         self.count = math.prod(sizes)
         if self.count > 1 and self.count * math.prod(self.batch) > _MOST_COMBINATIONS:
@@ -43,6 +47,9 @@ class Combinations:
         self.log_weights = np.zeros((self.count, *self.batch))
         picks = np.indices(sizes).reshape(len(sizes), self.count)
         for (channel, mixture), own in zip(mixtures.items(), picks, strict=True):
+            if not mixture.components.arrays():  # nothing to pick from, nor to spread
+                self.cavities[channel] = mixture.components
+                continue
             full = mixture.broadcast_to(self.batch)
             self.cavities[channel] = rearranged(full.components, _last_to_front).take(own)
             self.log_weights += np.moveaxis(full.log_weights, -1, 0)[own]

@@ -118,7 +118,7 @@ class Categorical(Conjugate):
 
     def _predictive(self, belief: Belief) -> SiteFactor:
         flat = self._simplex.belief(np.zeros(self._simplex.statistic_count))
-        mean = _mean(belief if belief.arrays() else flat, self._simplex)
+        mean = _mean(flat if isinstance(belief, TrivialBelief) else belief, self._simplex)
         return SiteFactor(self._table(log(mean)), self.spaces[1:], self.name)
 
 
@@ -126,15 +126,11 @@ class Bernoulli(Categorical):
     """y is true with probability p, for ``p`` in ``UnitInterval()``."""
 
     channels = ("p", "y")
+    truth_channels = ("y",)
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         label = known.get("y")
         return UnitInterval(), label if isinstance(label, Discrete) else Discrete(2)
-
-    def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
-        if isinstance(spaces[1], Discrete):
-            spaces[1].require_false_then_true()
-        return super().bind(spaces, batch_ndim)
 
     def _parameter_space(self, sizes: list[int]) -> Space:
         return UnitInterval()

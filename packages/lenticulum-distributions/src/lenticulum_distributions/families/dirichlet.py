@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import digamma, gammaln, softmax
 
-from lenticulum_core import Space
-from lenticulum_core.arrays import Array, Mask, Shape, log, outer, positive_array
+from lenticulum_core import Belief, Space
+from lenticulum_core.arrays import Array, Integers, Mask, Shape, log, outer, positive_array
+from lenticulum_core.beliefs.derived import LinearImage
+from lenticulum_core.display import rounded
 from lenticulum_distributions.families.exponential import ExponentialBelief, Support
 
 
@@ -20,6 +22,7 @@ class Dirichlet(ExponentialBelief):
     On ``Simplex(k, rows=r)``, the last batch axis of ``alpha`` becomes the rows of a table.
     """
 
+    parameter_names: ClassVar[tuple[str, ...]] = ("alpha",)
     space: Simplex
 
     def __init__(self, alpha: ArrayLike) -> None:
@@ -45,6 +48,16 @@ class Dirichlet(ExponentialBelief):
         """The mean probability of each state, by rows: (..., statistics)."""
         alpha = self.space.by_rows(self.natural + 1)
         return (alpha / alpha.sum(axis=-1, keepdims=True)).reshape(self.natural.shape)  # type: ignore[no-any-return]
+
+    def marginalize(self, keep: Integers, space: Space) -> Belief:
+        """One probability has a Beta distribution."""
+        if len(keep) > 1 or space.event_shape or self.known is not None:
+            return LinearImage.of(
+                self, np.eye(self.space.dimension)[keep], np.zeros(len(keep)), space
+            )
+        alpha = self.natural + 1
+        total = self.space.by_rows(alpha).sum(axis=-1)[..., keep[0] // self.space.states]
+        return Beta(alpha[..., keep[0]], total - alpha[..., keep[0]])
 
     def family_moments(self) -> tuple[Array, Array]:
         mean, space = self.probabilities(), self.space
@@ -76,6 +89,8 @@ class Dirichlet(ExponentialBelief):
 class Beta(Dirichlet):
     """p(x) ∝ x^(a − 1) · (1 − x)^(b − 1). Every axis is a batch axis."""
 
+    parameter_names = ("a", "b")
+
     def __init__(self, a: ArrayLike, b: ArrayLike) -> None:
         parts = np.broadcast_arrays(positive_array(b, "b"), positive_array(a, "a"))
         self.natural, self.space = np.stack(parts, axis=-1) - 1, UnitInterval()
@@ -93,7 +108,11 @@ class Beta(Dirichlet):
     alpha = a
 
     def __repr__(self) -> str:
-        return super().__repr__() if self.batch_shape else f"Beta({self.a}, {self.b})"
+        return (
+            super().__repr__()
+            if self.batch_shape
+            else f"Beta({rounded(self.a)}, {rounded(self.b)})"
+        )
 
     @classmethod
     def space_for(cls, dimension: int) -> Support:

@@ -29,6 +29,7 @@ from lenticulum_core import (
 )
 from lenticulum_core.arrays import Array, Mask, Shape, all_of, any_of, real_array, subscript
 from lenticulum_core.batching import lazy
+from lenticulum_core.display import are_few
 from lenticulum_core.products import joint_batch
 
 
@@ -118,6 +119,7 @@ class ExponentialBelief(Belief):
     """
 
     event_ndims: ClassVar[Mapping[str, int]] = {"natural": 1, "known": 1}
+    parameter_names: ClassVar[tuple[str, ...]] = ()
     natural: Array
     known: Array | None = None
     space: Support
@@ -188,6 +190,11 @@ class ExponentialBelief(Belief):
     def temper(self, exponent: float) -> Self:
         return self.replace(natural=exponent * self.site().natural)
 
+    def _shown(self) -> Mapping[str, object]:
+        if not are_few(self.natural):
+            return {}
+        return {name: getattr(self, name) for name in self.parameter_names}
+
     def _or_known(self, own: Array, data: Array) -> Array:
         assert self.known is not None
         return np.where(np.isnan(self.known[..., :1]), own, data)
@@ -218,7 +225,7 @@ def expected_statistics(belief: Belief, space: Support) -> Array:
     if isinstance(belief, TrivialBelief):
         raise ImproperBeliefError(f"a belief about the value in {space} is needed")
     if not isinstance(belief, DiracBelief):
-        raise belief._no_rule(f"expectation on {space}", "Use samples of it.")
+        raise belief._no_rule(f"expectation on {space}", "Use SampleBelief(belief.sample(rng, n)).")
     point = belief.on(space).point
     if not all_of(inside := np.asarray(space.contains(point))):
         raise OutsideSupportError(f"the value{subscript(~inside)} does not lie in {space}")
@@ -256,6 +263,13 @@ def _distance(a: ExponentialBelief, b: ExponentialBelief) -> Array:
     )[()]
 
 
+@divide.register(TrivialBelief, ExponentialBelief)
+@divide.register(DiracBelief, ExponentialBelief)
+@divide.register(SampleBelief, ExponentialBelief)
+def _reweighted(a: Belief, b: ExponentialBelief) -> Belief:
+    return combine(a, b.temper(-1))
+
+
 @combine.register(DiracBelief, ExponentialBelief)
 def _clamp(point: DiracBelief, other: ExponentialBelief) -> Belief:
     point = point.on(other.space)
@@ -267,13 +281,8 @@ def _clamp(point: DiracBelief, other: ExponentialBelief) -> Belief:
     return point.broadcast_to(joint_batch(point, other))
 
 
-@log_overlap.register(DiracBelief, ExponentialBelief)
-def _point_overlap(point: DiracBelief, other: ExponentialBelief) -> Array:
-    return other.log_density(point.on(other.space).point)[()]
-
-
 @combine.register(SampleBelief, ExponentialBelief)
 def _reweight(samples: SampleBelief, other: ExponentialBelief) -> Belief:
-    """Samples have no density, so those on Real suit any measure."""
+    """Samples have no density, so those on Real suit any measure, and can stay there."""
     points, _ = samples.particles(len(joint_batch(samples.on(other.space), other)))
     return samples.reweight(other.log_density(points))

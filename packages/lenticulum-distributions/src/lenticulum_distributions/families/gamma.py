@@ -7,11 +7,14 @@ from numpy.typing import ArrayLike
 from scipy.special import digamma, gammaln
 
 from lenticulum_core.arrays import Array, Mask, Shape, positive_array
+from lenticulum_core.display import rounded
 from lenticulum_distributions.families.exponential import ExponentialBelief, Support
 
 
 class Gamma(ExponentialBelief):
     """p(x) ∝ x^(shape − 1) · exp(−rate · x). Every axis is a batch axis."""
+
+    parameter_names = ("shape", "rate")
 
     def __init__(self, *, shape: ArrayLike, rate: ArrayLike) -> None:
         parts = positive_array(shape, "shape") - 1, -positive_array(rate, "rate")
@@ -31,7 +34,7 @@ class Gamma(ExponentialBelief):
         return (
             super().__repr__()
             if self.batch_shape
-            else f"Gamma(shape={self.shape}, rate={self.rate})"
+            else f"Gamma(shape={rounded(self.shape)}, rate={rounded(self.rate)})"
         )
 
     def family_moments(self) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,7 @@ from lenticulum_distributions.families.exponential import ExponentialBelief, Sup
 class Wishart(ExponentialBelief):
     """The sum of ``dof`` outer products of N(0, scale), whose mean is dof · scale."""
 
+    parameter_names = ("dof",)
     space: PositiveDefinite
 
     def __init__(self, *, dof: ArrayLike, scale: ArrayLike) -> None:
@@ -37,6 +39,10 @@ class Wishart(ExponentialBelief):
     def scale(self) -> Array:
         """(*batch, d, d)."""
         return np.linalg.inv(self.space.parameters(self.natural)[1])
+
+    def _shown(self) -> Mapping[str, object]:
+        shown = super()._shown()
+        return {**shown, "scale": self.scale} if shown and all_of(self.proper()) else shown
 
     def family_moments(self) -> tuple[Array, Array]:
         scale, dof, size = self.scale, np.asarray(self.dof)[..., None], self.space.dimension

@@ -1,5 +1,7 @@
 """z = x + y."""
 
+from collections.abc import Mapping
+
 from lenticulum.factors.linear_gaussian import LinearGaussian
 
 
@@ -9,3 +11,6 @@ class Add(LinearGaussian):
     def __init__(self) -> None:
         super().__init__(1.0, 1.0, var=0.0)
         self.channels = ("x", "y", "z")
+
+    def _shown(self) -> Mapping[str, object]:
+        return {}

@@ -44,6 +44,10 @@ class Equal(Factor):
         return self.replace(channels=numbered(arity)) if self._open and arity > 1 else self
 
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
+        # Plain points can follow a belief on any other space, so that one decides.
+        special = [space for space in known.values() if not isinstance(space, Real)]
+        if special:
+            return (special[0],) * len(self.channels)
         return super().infer_spaces(known or {"x": Real()})
 
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:

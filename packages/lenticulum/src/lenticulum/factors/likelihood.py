@@ -48,6 +48,10 @@ class Likelihood(ScalarFactor):
             raise ValueError(f"the log-density gave shape {logs.shape}, not {u.shape}. {_ADVICE}")
         return np.where(missing, 0.0, logs) if any_of(missing := self._missing()) else logs
 
+    def _shown(self) -> Mapping[str, object]:
+        """A subclass's data are its own working numbers, which would tell a user nothing."""
+        return super()._shown() if type(self) is Likelihood else {}
+
     def landmarks(self) -> Sequence[Array]:
         return list(np.moveaxis(self.data, -1, 0))
 

@@ -64,6 +64,17 @@ class LinearGaussian(Factor):
         self.batch_shape = ()  # until it is bound; the layout tells batches apart
         self.layout = _layout(type(self), *[type(p) is float or p.shape for p in self._given])  # type: ignore[union-attr,arg-type]
 
+    def _shown(self) -> Mapping[str, object]:
+        given = _Parameters.named(self._given)
+        names = ["map"] if len(given.maps) == 1 else [f"map{i + 1}" for i in range(len(given.maps))]
+        shown: dict[str, object] = dict(zip(names[:6], given.maps, strict=False))
+        if any_of(given.offset):
+            shown["offset"] = given.offset
+        if np.ndim(given.mixing) < 2 or np.shape(given.mixing)[-1] == 1:
+            return shown | {"var": given.variances}
+        root = np.linalg.inv(given.mixing)
+        return shown | {"cov": root * np.asarray(given.variances)[..., None, :] @ root.mT}
+
     def infer_spaces(self, known: Mapping[str, Space]) -> tuple[Space, ...]:
         scalar = Real() in known.values()
         given = _Parameters.named(self._given)

@@ -11,6 +11,7 @@ import numpy as np
 from lenticulum.factors.channels import numbered
 from lenticulum.factors.conditional import Conditional
 from lenticulum_core import Belief, Discrete, Factor, GateSite, Space
+from lenticulum_core.discrete import require_truth_values
 
 
 class _Gate(Factor):
@@ -37,7 +38,7 @@ class _Gate(Factor):
         return tuple(space if isinstance(space, Discrete) else Discrete(2) for space in spaces)
 
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
-        _require_binary(spaces)
+        require_truth_values(spaces)
         return super().bind(spaces, batch_ndim)
 
     def sites(self, beliefs: Sequence[Belief] | None = None) -> Sequence[GateSite]:
@@ -73,8 +74,11 @@ class Parity(_Gate):
 
 
 class _TruthTable(Conditional):
+    def _shown(self) -> Mapping[str, object]:
+        return {}
+
     def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
-        _require_binary(spaces)
+        require_truth_values(spaces)
         return super().bind(spaces, batch_ndim)
 
 
@@ -90,10 +94,3 @@ class Implies(_TruthTable):
 
     def __init__(self) -> None:
         super().__init__(np.eye(2)[[[1, 1], [0, 1]]])
-
-
-def _require_binary(spaces: Sequence[Space]) -> None:
-    for space in spaces:
-        if not isinstance(space, Discrete):
-            raise ValueError(f"logic needs two states, false and then true, not {space}")
-        space.require_false_then_true()

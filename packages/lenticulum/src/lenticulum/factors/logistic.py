@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Self
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenticulum_core import Discrete, ScalarFactor, Space
+from lenticulum_core import ScalarFactor
 from lenticulum_core.arrays import Array, Integers, finite_array
 
 
@@ -15,15 +13,11 @@ class Logistic(ScalarFactor):
     """P(y is true | x) = 1 / (1 + exp(−(x + offset)))."""
 
     channels = ("x", "y")
+    truth_channels = ("y",)
     log_concave = True
 
     def __init__(self, *, offset: ArrayLike = 0.0) -> None:
         self.offset = finite_array(offset, "offset")
-
-    def bind(self, spaces: tuple[Space, ...], batch_ndim: int) -> Self:
-        if isinstance(spaces[1], Discrete):
-            spaces[1].require_false_then_true()
-        return super().bind(spaces, batch_ndim)
 
     def guess(self) -> tuple[float, float]:
         return 0.0, 4.0

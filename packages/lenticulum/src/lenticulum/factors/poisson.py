@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +29,9 @@ class Poisson(Likelihood):
         height = np.where(k > 1e4, stirling, xlogy(k, peak) - peak - gammaln(k + 1))
         centre = np.log(peak / positive_array(np.where(silent, 1.0, span), "exposure"))
         super().__init__(_log_density, centre, k, peak, height)
+
+    def _shown(self) -> Mapping[str, object]:
+        return {"counts": self.data[..., 1]}
 
     def landmarks(self) -> Sequence[Array]:
         return ()

@@ -34,6 +34,10 @@ class Table(Factor):
         self.layout = (type(self), site.shape, site.logarithmic)
         self.batch_shape = site.values.shape[:-1]
 
+    def _shown(self) -> Mapping[str, object]:
+        values = self.site.values.reshape(self.site.values.shape[:-1] + self.site.shape)
+        return {"log" if self.site.logarithmic else "weights": values}
+
     def with_arity(self, arity: int) -> Self:
         if 0 < arity < len(self.channels):
             raise TypeError(

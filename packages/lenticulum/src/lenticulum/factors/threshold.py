@@ -18,6 +18,9 @@ class Threshold(ScalarFactor):
     log_concave = True
     noise: Array
 
+    def _shown(self) -> Mapping[str, object]:
+        return {"var" if name == "noise" else name: v for name, v in super()._shown().items()}
+
     def bounds(self, label: Integers | None) -> tuple[Array, Array]:
         """The lower and the upper end for each label; either may be infinite."""
         raise NotImplementedError
