@@ -41,6 +41,7 @@ LEVELS = np.linspace(0, 1, 1001)
         (ln.Normal(1, var=4), stats.norm(1, 2).cdf, 1e-9),
         (MIXTURE, lambda x: (stats.norm.cdf(x, -2) + 3 * stats.norm.cdf(x, 3, 2)) / 4, 1e-9),
         (ln.SampleBelief(LEVELS, LEVELS), np.square, 0.005),
+        (ln.combine(ld.as_belief(stats.expon()), ln.Normal(1, var=1)), stats.halfnorm.cdf, 0.005),
         (ld.Gamma(shape=2, rate=3), stats.gamma(2, scale=1 / 3).cdf, 0.02),
     ],
 )
@@ -80,6 +81,12 @@ def test_a_density_does_not_miss_a_narrow_component(ax):
     x, y = ax.lines[0].get_data()
     assert_allclose(y, (stats.norm.pdf(x, 0, 10) + stats.norm.pdf(x, 1, 1e-3)) / 2)
     assert y.max() > 199
+
+
+def test_point_masses_are_lines(ax):
+    plot.draw_belief(ln.mix([ln.DiracBelief(-4.0), ln.DiracBelief(7.0)], [1, 3]), ax=ax)
+    assert_allclose([line[1] for line in ax.collections[0].get_segments()], [[-4, 0.25], [7, 0.75]])
+    assert ax.get_xlim()[0] < -4 < 7 < ax.get_xlim()[1]
 
 
 def test_mixtures_and_particles_show_their_weights(ax):

@@ -16,7 +16,7 @@ from lenticulum.plot.canvas import (
     part_of,
     plain,
 )
-from lenticulum_core import Belief, Discrete, MixtureBelief, SampleBelief
+from lenticulum_core import Belief, Discrete, MixtureBelief, NoRuleError, SampleBelief
 from lenticulum_core.arrays import Array, all_of, any_of
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
@@ -72,11 +72,24 @@ def quantiles(belief: Belief, levels: Array) -> Array:
         return _mixture_quantiles(belief, levels)
     if isinstance(belief, SampleBelief):
         points, logs = belief.particles(1)
-        options: dict[str, Any] = {"method": "inverted_cdf", "weights": np.exp(logs)}
-        return np.asarray(np.quantile(points[..., 0], levels, axis=0, **options))
+        return _weighted_quantiles(points[..., 0], logs, levels)
     rng, step = np.random.default_rng(0), _DRAWS_AT_ONCE // _DRAWS
-    draws = (belief[at : at + step].draw(rng, _DRAWS)[..., 0] for at in range(0, count, step))
-    return np.hstack([np.quantile(own, levels, axis=0) for own in draws])
+    pieces = (belief[at : at + step] for at in range(0, count, step))
+    return np.hstack([_estimated_quantiles(piece, levels, rng) for piece in pieces])
+
+
+def _estimated_quantiles(belief: Belief, levels: Array, rng: np.random.Generator) -> Array:
+    try:
+        return np.asarray(np.quantile(belief.draw(rng, _DRAWS)[..., 0], levels, axis=0))
+    except NoRuleError:  # no sampler, as for a product of densities
+        grid = np.ravel(belief.mean) + np.linspace(-12, 12, _DRAWS)[:, None] * np.ravel(belief.std)
+        logs = belief.log_density(grid[..., None])
+        return _weighted_quantiles(grid, logs - logs.max(axis=0), levels)
+
+
+def _weighted_quantiles(points: Array, logs: Array, levels: Array) -> Array:
+    options: dict[str, Any] = {"method": "inverted_cdf", "weights": np.exp(logs)}
+    return np.asarray(np.quantile(points, levels, axis=0, **options))
 
 
 def _normal_quantiles(mean: Array, std: Array, levels: Array) -> Array:

@@ -12,7 +12,7 @@ from lenticulum.plot.bands import draw_band, quantiles
 from lenticulum.plot.canvas import axes_for, checked_belief, next_colour, part_of, plain
 from lenticulum.plot.plane import draw_ellipses, draw_particles
 from lenticulum_core import Belief, Discrete, MixtureBelief, SampleBelief, belief_logdensity
-from lenticulum_core.arrays import Array
+from lenticulum_core.arrays import Array, all_of, any_of
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from mycelium.display import clipped
@@ -50,15 +50,13 @@ def draw_density(
 ) -> Axes:
     """Draw the density of one number, with a mixture's components dashed beneath it.
 
-    ``limits`` is the range to cover, which a likelihood needs. A point mass is a vertical line.
+    ``limits`` is the range to cover, which a likelihood needs. Point masses are lines.
     """
     belief = _one_number(checked_belief(belief), coordinate)
     if isinstance(belief, SampleBelief):
         return draw_particles(belief, label=label, color=color, ax=ax)
-    if isinstance(belief, DiracBelief | GaussianBelief) and belief.proper() and not belief.var:
-        ax = axes_for(ax)
-        ax.axvline(np.ravel(belief.mean)[0], color=next_colour(ax, color), label=plain(label))
-        return ax
+    if _is_points(belief):
+        return _draw_points(MixtureBelief.of(belief), label, color, axes_for(ax))
     parts = _heaviest(belief) if isinstance(belief, MixtureBelief) else []
     grid = _grid(belief, [part for _, part in parts], limits)
     density = _density(belief, grid)
@@ -107,6 +105,20 @@ def _one_number(belief: Belief, coordinate: int | None) -> Belief:
     return part_of(belief, [coordinate or 0])
 
 
+def _is_points(belief: Belief) -> bool:
+    parts = belief.components if isinstance(belief, MixtureBelief) else belief
+    plain_type = isinstance(parts, DiracBelief | GaussianBelief)
+    return plain_type and all_of(parts.proper()) and not any_of(parts.var)
+
+
+def _draw_points(points: MixtureBelief, label: str | None, color: Any, ax: Axes) -> Axes:
+    """They have no density, so a line's share of the axes' height is its probability."""
+    places, color = np.ravel(points.components.mean), next_colour(ax, color)
+    heights = ax.get_xaxis_transform()
+    ax.vlines(places, 0, points.weights, color=color, label=plain(label), transform=heights)
+    return ax
+
+
 def _heaviest(mixture: MixtureBelief) -> list[tuple[float, Belief]]:
     weights = mixture.weights
     order = np.argsort(-weights)[:_MOST_COMPONENTS]
@@ -121,7 +133,8 @@ def _grid(belief: Belief, parts: Sequence[Belief], limits: tuple[float, float] |
     low, high = spans[0] if limits is None else limits
     if not -np.inf < low < high < np.inf:
         raise ValueError(f"the limits {(low, high)} must be finite, and in order")
-    grid = np.unique(np.linspace(*np.array([(low, high), *spans]).T, num=_GRID))
+    starts, stops = np.array([(low, high), *spans]).T
+    grid: Array = np.unique(np.linspace(starts, stops, _GRID))
     return grid[(low <= grid) & (grid <= high)]
 
 
