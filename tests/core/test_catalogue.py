@@ -100,12 +100,8 @@ def check(result, expected, within):
 
 
 @pytest.mark.parametrize("index", range(len(OPERATIONS)), ids=[o.call for o in OPERATIONS])
-def test_it_is_right_or_names_a_remedy(index, request):
+def test_it_is_right_or_names_a_remedy(index):
     operation, answered = OPERATIONS[index], 0
-    if operation.row == "maximum":
-        request.applymarker(
-            pytest.mark.xfail(strict=True, reason="a projected prior gives its mean")
-        )
     for names in operation.cases():
         beliefs, laws = zip(*(operation.specimens[name] for name in names), strict=True)
         try:
@@ -126,3 +122,11 @@ def test_it_is_right_or_names_a_remedy(index, request):
 
 def test_the_page_of_rules_is_current():
     assert page.PAGE.read_text("utf-8") == page.text(), page.__doc__
+
+
+def test_a_density_on_data_does_not_stop_the_search_for_a_mode():
+    g = alone(OPERATIONS[0].specimens["scipy"].belief)
+    y = g.variable("y")
+    g.add(ln.LinearGaussian(2, var=1), g["x"], y)
+    g.observe(g["x"], 1.5)
+    assert ln.most_probable(g)[y] == pytest.approx(3)

@@ -36,6 +36,12 @@ def test_every_route_gives_the_same_numbers_in_threads(restless_threads):
             assert_array_equal(found, expected[route])
 
 
+def test_threads_that_ask_for_a_new_space_get_the_same_one(restless_threads):
+    with ThreadPoolExecutor(4) as pool:
+        spaces = pool.map(lambda _: list(map(ln.Real, range(1000, 30_000))), range(4))
+    assert all(len(set(same)) == 1 for same in zip(*spaces, strict=True))
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_results_and_errors_come_back_from_a_fork():

@@ -17,7 +17,7 @@ import lenticulum as ln
 import lenticulum_distributions as ld
 from lenticulum import plot
 from lenticulum.models import Level, StateSpace
-from support.routes import poses, ring, walk
+from support.routes import ROUTES, poses, ring, walk
 
 
 @pytest.fixture
@@ -108,6 +108,17 @@ def test_convergence_shows_each_sweep(ax):
     ln.infer(ring(), schedule=ln.FloodingSchedule(), callback=sweeps.append)
     assert plot.draw_convergence(sweeps, ax=ax) is ax
     assert_allclose(ax.lines[0].get_xydata(), [sweep[:2] for sweep in sweeps])
+
+
+@pytest.mark.parametrize("route", ["flooding", "expectation", "descent", "conjugate"])
+def test_a_result_has_the_history_of_its_run(ax, route):
+    build, options, _ = ROUTES[route]
+    told = []
+    post = ln.infer(build(), callback=told.append, **options)
+    assert [sweep.number for sweep in post.history] == list(range(1, post.sweeps + 1))
+    assert set(post.history) <= set(told)
+    assert post.history[-1].distance <= 1e-6
+    assert len(plot.draw_convergence(post, ax=ax).lines[0].get_xdata()) == post.sweeps > 1
 
 
 def test_a_million_elements_are_one_plate(ax):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,9 @@ from lenticulum_core.arrays import Array, Mask, Shape, any_of, real_array, subsc
 from lenticulum_core.errors import NoRuleError
 
 _CANDIDATES, _MOST_STEPS = 4, 100
+
+Key = TypeVar("Key")
+Made = TypeVar("Made")
 
 
 class SpaceError(NoRuleError, ValueError):
@@ -30,6 +34,17 @@ class SpaceError(NoRuleError, ValueError):
         if any(space.base_measure == "counting" for space in spaces):
             remedies.insert(0, "Probit and Switch join numbers to states")
         return cls(f"{fault.rstrip('.')}. {'; '.join(remedies)}")
+
+
+def interned(make: Callable[[Key], Made]) -> Callable[[Key], Made]:
+    """One object for each key. ``cache`` alone gives two threads that come first one each."""
+    made: dict[Key, Made] = {}
+
+    @wraps(make)
+    def first(key: Key) -> Made:
+        return made.setdefault(key, make(key))
+
+    return cache(first)
 
 
 class Space(ABC):
@@ -146,7 +161,7 @@ class Real(Space):
         )
 
 
-@cache
+@interned
 def _real(event_shape: Shape) -> Real:
     space = object.__new__(Real)
     space.event_shape = event_shape
@@ -210,7 +225,7 @@ class Tangent(Real):
         return repr(self.of)
 
 
-@cache
+@interned
 def _tangent(space: Space) -> Tangent:
     steps = object.__new__(Tangent)
     steps.of, steps.dimension, steps.event_shape = space, space.dimension, (space.dimension,)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 from types import ModuleType
 from typing import Any, Self
 
@@ -13,9 +12,9 @@ from numpy.typing import ArrayLike
 from lenticulum_core.arrays import Array, Mask, Shape, any_of, finite_array, real_array, subscript
 from lenticulum_core.manifolds.groups import circle, planar, rotations, spatial
 from lenticulum_core.manifolds.groups.series import Tuple, wrapped
-from lenticulum_core.spaces import Curved, Real, Space
+from lenticulum_core.spaces import Curved, Real, Space, interned
 
-_UNIT = 1e-2  # how far from 1 the length of a rounded quaternion may be
+QUATERNION_SLACK = 1e-2  # how far from 1 the length of a rounded quaternion may be
 
 
 class Motions(Curved):
@@ -145,7 +144,9 @@ class Motions(Curved):
 
     def _valid(self, values: Array, name: str) -> Array:
         points = self._shaped(np.asarray(values), name)
-        if self.axes == 3 and any_of(bad := np.abs(_lengths(points[..., -4:])[..., 0] - 1) > _UNIT):
+        if self.axes == 3 and any_of(
+            bad := np.abs(_lengths(points[..., -4:])[..., 0] - 1) > QUATERNION_SLACK
+        ):
             raise ValueError(f"the quaternion of {name}{subscript(bad)} does not have length 1")
         return self.normalised(points)
 
@@ -178,7 +179,7 @@ class SE3(Motions):
     event_shape, width, dimension = (7,), 7, 6
 
 
-@cache
+@interned
 def _only(kind: type) -> Any:
     return object.__new__(kind)
 

@@ -110,6 +110,9 @@ class UserFunction(LinearisedFactor):
             )
         return np.concatenate(parts, axis=-1)
 
+    def _shown(self) -> Mapping[str, object]:
+        return {"function": getattr(self.function, "__name__", type(self.function).__name__)}
+
     def _arguments(self, points: Array, spaces: Sequence[Space]) -> list[Array]:
         values, first = [], 0
         for space in spaces:  # copies, in case the function writes to its arguments

@@ -67,7 +67,7 @@ class Descent:
         lengths: list[float] = []
         past: list[tuple[Array, Array]] = []
         fresh, slow = True, False
-        while progress.running and not hopeless(lengths, patience):
+        while progress.running and not _hopeless(lengths, patience):
             step, length = self._step(here, fresh=fresh)
             blur = self._blur = self._blur if lengths and lengths[-1] < 1 else _blur(here)
             if not (fresh or slow) and length > _QUICK * lengths[-1]:
@@ -136,13 +136,10 @@ class Descent:
                 )
 
 
-def hopeless(lengths: list[float], patience: float) -> bool:
+def _hopeless(lengths: list[float], patience: float) -> bool:
     """In the right valley, each step is a third of the last at most."""
-    return (
-        len(lengths) > 2
-        and lengths[-1] > 3 ** max(patience - len(lengths), 0) < 1e100
-        and lengths[-1] > lengths[-3] / 9
-    )
+    left = patience - len(lengths)
+    return len(lengths) > 2 and left < 99 and lengths[-1] > max(3 ** max(left, 0), lengths[-3] / 9)
 
 
 def _by_space(step: Array, points: Points) -> Mapping[Space, Array]:

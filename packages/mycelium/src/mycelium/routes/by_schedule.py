@@ -49,6 +49,7 @@ def pass_messages(request: Request, *, merging: bool = True) -> Posterior:
         and not (engine.approximate or growth.reduced),
         converged=progress.converged,
         sweeps=len(progress.steps),
+        history=progress.history,
         discarded=growth.discarded,
     )
 

@@ -49,4 +49,5 @@ class Request(NamedTuple):
             exact=all(factor.exact for factor in factors),
             converged=self.progress.converged,
             sweeps=len(self.progress.steps),
+            history=self.progress.history,
         )

@@ -75,6 +75,10 @@ class Measurement(LinearisedFactor):
         """That of a bound factor."""
         return np.asarray(self.noise.rows.mT / self.noise.variances[..., None, :] @ self.noise.rows)
 
+    def _shown(self) -> Mapping[str, object]:
+        given = self.measured if self._given is None else self._given[0]
+        return {"measured": given, **({"loss": self.loss} if self.loss else {})}
+
     def usual_space(self, known: Mapping[str, Space]) -> Space:
         """That of a belief that was given, or else the one that the measurement's shape implies."""
         by_shape = {(3,): SE2(), (4,): SO3(), (7,): SE3()}.get(self._given[0].shape[-1:], Angle())

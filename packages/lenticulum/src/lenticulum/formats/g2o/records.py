@@ -14,10 +14,10 @@ from lenticulum.formats.g2o.tags import FIX, TAGS, Tag
 from lenticulum.formats.text import Source, number
 from lenticulum_core import SE3
 from lenticulum_core.arrays import Array, Integers, Mask
+from lenticulum_core.manifolds.spaces import QUATERNION_SLACK
 
 MOST_ID = 2**63 - 1
 LARGEST = 1e100  # a residual's square times its information must not overflow
-_UNIT = 1e-2  # how far from 1 the length of a rounded quaternion may be
 
 
 class Records(NamedTuple):
@@ -126,7 +126,7 @@ def _checked(source: Source, records: Records) -> Records:
     tag, ids = records.tag, records.ids
     if tag.space == SE3():
         lengths = np.linalg.norm(records.values[:, 3:], axis=1)
-        if (bad := np.abs(lengths - 1) > _UNIT).any():
+        if (bad := np.abs(lengths - 1) > QUATERNION_SLACK).any():
             cause = f"the quaternion (qx qy qz qw) has length {lengths[bad][0]:.6g}, not 1"
             raise source.line_error(records.first(bad), cause)
     if len(tag.ends) == 2 and (bad := ids[:, 0] == ids[:, 1]).any():
