@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenticulum.compiled.compiling import kernel, step, wide
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import (
     LANES,
     Pointer,
@@ -121,6 +122,7 @@ def _find_gains(gains: Pointer, kept: Pointer, pivots: int, side: int, signs: Po
     short_loops()
     stride = side + LANES
     for i in range(pivots - 1, -1, -1):
+        allow_interrupt(side * (pivots - i))
         row, gain = at(kept, i * (side + 2)), at(gains, i * stride)
         for lane in range(0, side, LANES):
             value = times(load(signs, lane), load(row, lane))
@@ -146,6 +148,7 @@ def _spread(
     later = at(block, pivots * stride)
     for i in range(pivots):
         row, gain = at(block, i * stride), at(gains, i * stride)
+        allow_interrupt(width * width)
         _mix_rows(row, at(gain, pivots), width - pivots, later, stride, pivots & -LANES, stride)
     # The pivots' columns become cov((noise, later), pivots), which the gains map to their own.
     for i in range(pivots):
@@ -157,6 +160,7 @@ def _spread(
             block[j * stride + i] = row[j]
     for i in range(pivots):
         gain, rows = at(gains, i * stride + i), at(block, i * stride)
+        allow_interrupt(width * width)
         _mix_rows(at(products, i * side), gain, width - i, rows, stride, wide(0), i + 1)
     for i in range(pivots):
         for j in range(i + 1):
@@ -227,6 +231,7 @@ def find_moments(
         front = tree.fronts[index]
         width, pivots = wide(front.width), wide(front.pivots)
         side = padded(width)
+        allow_interrupt(pivots * width * width)
         stride = side + LANES
         block, members = at(bench.blocks, front.place * LANES), at(tree.members, front.members_at)
         if pivots < width:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 
 from lenticulum.compiled.compiling import kernel, step, wide
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import at, short_loops
 from lenticulum.gaussian.kernels.cliques import Graph
 from lenticulum.gaussian.kernels.records import Record
@@ -176,6 +177,7 @@ def order_greedily(graph: Graph, number: int, order: Integers, widest: int) -> b
         remaining -= pivot.weight
         done = _emit(graph, node, order, done)
         _unite(graph, pivot, union, number)
+        allow_interrupt(100 * union.count)
         if union.weight > widest:
             return True
         _measure_overlaps(graph, union, number)

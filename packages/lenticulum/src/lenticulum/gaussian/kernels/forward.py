@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lenticulum.compiled.compiling import kernel, step, wide
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import (
     LANES,
     Pointer,
@@ -106,6 +107,7 @@ def _take_term(
     targets = at(numbers.pool, batch.targets_at + element * batch.targets_step)
     variances = at(numbers.pool, batch.variances_at + element * batch.variances_step)
     for line in range(batch.height):
+        allow_interrupt(width * width)
         _zero(row, first, width)
         target, low, variance = targets[line], 0.0, variances[line]
         for index in range(batch.arity):
@@ -156,6 +158,7 @@ def _pass_rows(
     short_loops()
     side, outer_side, columns = padded(width), padded(outer_width), at(bench.columns, 0)
     for column in range(first, width):
+        allow_interrupt(outer_width * outer_width)
         source = at(block, column * (side + LANES))
         target, variance = source[side + TARGET], source[side + VARIANCE]
         if variance == np.inf:
@@ -211,6 +214,7 @@ def eliminate(
             term = wide(tree.first_term[position])
             while term >= 0:
                 _take_term(terms, numbers, term, members, block, width, bench)
+                allow_interrupt(width * width * terms.batches[terms.batch_of[term]].height)
                 if curvature is not None:
                     batch = terms.batches[terms.batch_of[term]]
                     if batch.curvature_at >= 0:
@@ -221,12 +225,14 @@ def eliminate(
                 term = wide(tree.next_term[term])
         if curvature is not None:
             for column in range(front.pivots):
+                allow_interrupt(width * width)
                 absorb(block, at(curvature, place), width, column, at(bench.spare, 0), tally)
         _keep_pivots(block, front, at(stored, front.stored_at), tally)
         if front.parent < 0:
             continue
         parent = tree.fronts[front.parent]
         outer_width, outer_place = wide(parent.width), parent.place * LANES
+        allow_interrupt(width * outer_width * outer_width)
         if parent.first_child == index:
             clear(at(bench.blocks, outer_place), outer_width)
         find_in_parent(front, members, at(tree.members, parent.members_at), sizes, columns)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenticulum.compiled.compiling import kernel, step, wide
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import LANES, Pointer, at, load, plus, short_loops, store
 from lenticulum.compiled.products import TILE_ROWS, Matrix, subtract_strip
 from lenticulum.gaussian.kernels.panels import factorise_block, fill_zeros
@@ -140,6 +141,7 @@ def _add_terms(
         while term >= 0:
             _add_term(terms, pool, slopes, term, block, stride, shift)
             batch = terms.batches[terms.batch_of[term]]
+            allow_interrupt(batch.height * batch.width * batch.width)
             if batch.curvature_at >= 0:
                 skip = (term - batch.first_term) * (batch.width + 1) ** 2
                 term_columns(terms, term, members, columns)
@@ -183,6 +185,7 @@ def factorise(
             if front.first_child < 0:
                 _clear(block, width)
             _add_terms(terms, tree, pool, slopes, front, shift)
+            allow_interrupt(front.pivots * width * width)
             factorise_block(block, at(stored, front.stored_at), wide(front.pivots), width)
         if shift.owners[front.parent] == shift.owner and parent.width:
             if parent.first_child == index:

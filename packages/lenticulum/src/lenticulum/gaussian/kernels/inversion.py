@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lenticulum.compiled.compiling import kernel, step, wide
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import (
     LANES,
     Pointer,
@@ -147,6 +148,7 @@ def invert(
             _inherit(terms, tree, front, shift)
         if shift.owners[index] == shift.owner:
             block, kept = at(shift.blocks, front.place * LANES), at(stored, front.stored_at)
+            allow_interrupt(wide(front.pivots) * front.width * front.width)
             invert_block(block, kept, wide(front.pivots), wide(front.width), at(shift.spare, 0))
             _report_covs(terms, tree, front, block, spans, covs)
             if len(joints):

@@ -7,6 +7,7 @@ the rotations store theirs, each with its variance 1/D.
 from __future__ import annotations
 
 from lenticulum.compiled.compiling import step, wide
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import (
     LANES,
     Pointer,
@@ -72,6 +73,7 @@ def factorise_block(block: Pointer, kept: Pointer, pivots: int, width: int) -> N
     scaled = Matrix(block, one, side + LANES)  # (DU)ᵀ, which the pivots' rows are left holding
     for panel in range(0, pivots, _PANEL):
         stop = min(panel + _PANEL, pivots)
+        allow_interrupt(_PANEL * width * width)
         for i in range(panel, width, TILE_ROWS):
             if i > panel:
                 a, b = corner(scaled, i, panel), corner(units, panel, i)
@@ -116,6 +118,7 @@ def invert_block(block: Pointer, kept: Pointer, pivots: int, width: int, spare: 
     covs, units = Matrix(block, side + LANES, wide(1)), Matrix(kept, side + 2, wide(1))
     for end in range(pivots, 0, -_PANEL):
         panel = max(end - _PANEL, 0)
+        allow_interrupt(_PANEL * width * width)
         for i in range(panel, end):
             fill_zeros(at(block, i * covs.down), i, width)
         for j in range(end, width, _BAND):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lenticulum.compiled.compiling import kernel, wide
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import at
 from lenticulum.gaussian.kernels.records import Records, Terms, Tree, padded, span_of
 from lenticulum.gaussian.kernels.rotations import TARGET, VARIANCE
@@ -39,6 +40,7 @@ def substitute(
                 column += 1
         side = padded(wide(front.width))
         for i in range(front.pivots - 1, -1, -1):
+            allow_interrupt(side * count)
             row, out = (
                 at(stored, front.stored_at + i * (side + 2)),
                 at(values, coordinates[i] * count),

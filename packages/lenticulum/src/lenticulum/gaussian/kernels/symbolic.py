@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lenticulum.compiled.compiling import kernel, step, wide
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import LANES, Pointer, at
 from lenticulum.gaussian.kernels.records import Records, Terms, Tree, node_of, padded
 from lenticulum_core.arrays import Integers
@@ -97,6 +98,7 @@ def find_fronts(
         seen[root] = here  # the position of every node that is not an unknown
         child, found, width = wide(last_child[here]), at(members, used), 0
         size = _reach(terms, tree, here, child, position, seen, found)
+        allow_interrupt(size * size)
         above = found[1] if size > 1 else root
         for member in range(size):
             width += sizes[node_at[found[member]]]

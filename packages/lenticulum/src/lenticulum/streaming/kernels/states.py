@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from lenticulum.compiled.compiling import kernel, step
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import Pointer, at
 from lenticulum.streaming.chains import LINK, PHASES, READING
 from lenticulum.tables.kernels.semirings import LogSum, either, normalise
@@ -44,6 +45,7 @@ def forward(
     """
     (count, states), term, evidence = filtered.shape, 0, 0.0
     for position in range(count):
+        allow_interrupt(50 * states * states)
         ahead, now = at(predicted, position * states), at(filtered, position * states)
         for index in range(states * states):
             link[index] = 0.0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lenticulum.compiled.compiling import kernel, step, wide
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import Pointer, at, short_loops
 from lenticulum.gaussian.kernels.rotations import (
     LOGS,
@@ -119,6 +120,7 @@ def sweep(
     front, sums, term = at(work, 0), at(tally, 0), wide(0)
     length = size * (size + 2)
     for position in range(count):
+        allow_interrupt(20 * size**3)
         last = at(filtered, (position - 1) * length)
         begin(front, size)
         _claim_for_step(front, size, order, batches, pool, term, position)
@@ -188,6 +190,7 @@ def _square(belief: Pointer, size: int, root: Pointer, cov: Pointer) -> None:
 def solve(beliefs: Array, means: Array, covs: Array, work: Array, size: int) -> bool:
     """The moments of beliefs that lie end to end. False unless all of them are finite."""
     for index in range(means.size // size):
+        allow_interrupt(10 * size**3)
         mean, cov = at(means, index * size), at(covs, index * size * size)
         belief = at(beliefs, index * size * (size + 2))
         _solve(belief, size, mean, at(work, 0))
