@@ -49,6 +49,38 @@ def test_elimination(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
+def test_elimination_that_peels_leaves_first(seed, monkeypatch):
+    monkeypatch.setattr(planning, "_WORTH_PEELING", 0)
+    case = random_case(seed, tree=seed % 2 == 0)
+    check(case, ln.most_probable)
+    check(case, ln.infer)
+
+
+@pytest.mark.parametrize("damping", [0.0, 0.3])
+@pytest.mark.parametrize("solve", [ln.infer, ln.propagate])
+def test_sequential_sweeps_around_hubs_match_a_plain_loop(solve, damping):
+    rng, count = np.random.default_rng(0), 60
+    ends = np.c_[rng.integers(2, size=count), rng.integers(12, size=count)]  # some are one node
+    tables, messages = rng.uniform(0.2, 1, (count, 3, 3)), np.ones((count, 2, 3))
+    g = ln.FactorGraph()
+    x = g.variable("x", ln.Discrete(3), 12)
+    g.add(ln.Table(tables, batch_dims=1), x[ends[:, 0]], x[ends[:, 1]])
+    for turn in [*range(count)] * 2:
+        first, second = (
+            messages[ends == ends[turn, c]].prod(0) / messages[turn, c] for c in (0, 1)
+        )
+        new, old = np.array([tables[turn] @ second, first @ tables[turn]]), messages[turn]
+        new /= new.sum(axis=1, keepdims=True)
+        if solve is ln.infer:  # the compiled engine damps probabilities, and the plain one logs
+            messages[turn] = (1 - damping) * new + damping * old
+        else:
+            messages[turn] = new ** (1 - damping) * old**damping
+    beliefs = np.array([messages[ends == node].prod(axis=0) for node in range(12)])
+    post = solve(g, schedule=ln.SequentialSchedule(damping), max_sweeps=2, tol=0)
+    assert_allclose(post[x].probs, beliefs / beliefs.sum(axis=1, keepdims=True), rtol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(40))
 def test_messages_on_trees_compiled_and_plain(seed):
     case = random_case(seed, tree=True, spread=1e4 if seed % 4 == 0 else 1.0)
     check(case, ln.propagate)

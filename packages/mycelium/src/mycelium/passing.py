@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from lenticulum_core.arrays import Array, Integers, all_of
 from mycelium.acceleration import accelerate
 from mycelium.convergence import Progress
 from mycelium.posterior import Answers
-from mycelium.schedules import Schedule
+from mycelium.schedules import Moves, RunSweep, Schedule, Send, SequentialSchedule
 from mycelium.wiring import Wiring
 
 _PATIENCE = 25  # sweeps without a smaller step before the default route grows more careful
@@ -51,6 +52,14 @@ class Engine(Answers, Protocol):
 
     def as_vector(self) -> MessageVector | None:
         """The messages as a vector that can be mixed, if they are of a kind that can."""
+
+
+@runtime_checkable
+class Sequencer(Protocol):
+    """An engine that can take a whole sequential sweep as one step."""
+
+    def send_in_turn(self, factors: Integers, damping: float) -> None:
+        """Let each factor send along all its edges, having heard from those before it."""
 
 
 class MessageVector(Protocol):
@@ -104,7 +113,7 @@ def run(
     With ``adapt``, steps that shrink slowly are accelerated. Whenever they have stopped shrinking
     it goes on more carefully: by descent if the engine offers that, else with more damping.
     """
-    sweep = schedule.prepare(engine.wiring)
+    sweep, send = _prepared(engine, schedule)
     damping, caution, best, since_best = schedule.damping, 0.0, np.inf, 0
     due = _FIRST_ACCELERATION
     while progress.running:
@@ -113,7 +122,7 @@ def run(
             step = float(engine.moves().max())
         else:
             with np.errstate(over="ignore", invalid="ignore"):
-                step = sweep(partial(engine.send, damping=damping), engine.moves)
+                step = sweep(partial(send, damping=damping), engine.moves)
         progress.record(0.0 if final else step)
         if engine.stuck and final:
             raise ImproperBeliefError(
@@ -137,6 +146,19 @@ def run(
             due = 4 * len(progress.steps)
     if progress.failure is None and (name := engine.collapsed()):
         progress.failure = f"the weight of the samples of {name} has collapsed onto a few of them"
+
+
+def _prepared(engine: Engine, schedule: Schedule) -> tuple[RunSweep, Callable[..., None]]:
+    """The sweep, and the engine's method that it drives."""
+    if not (type(schedule) is SequentialSchedule and isinstance(engine, Sequencer)):
+        return schedule.prepare(engine.wiring), engine.send
+    factors = schedule.order(engine.wiring)
+
+    def sweep(send: Send, moves: Moves) -> float:
+        send(factors)
+        return float(moves().max(initial=0.0))
+
+    return sweep, engine.send_in_turn
 
 
 def _creeping(steps: list[float]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from lenticulum_core import (
     NoRuleError,
     combine,
 )
-from lenticulum_core.arrays import Array, Integers
+from lenticulum_core.arrays import Array, Integers, Mask
 from lenticulum_core.mixtures.algebra import log_mixture_product
 from mycelium.blame import first_failure
 from mycelium.table import BeliefTable, Growth
@@ -28,7 +28,9 @@ class Pools:
 
     The messages into a node of degree k are the leaves k ... 2k−1 of its heap. ``inside(cell)``
     is the slot for the product of the leaves below a cell, and ``outside(cell)`` for that of all
-    the others and of the data: at a leaf, the cavity. Either costs log k products to refresh.
+    the others and of the data: at a leaf, the cavity. Either costs log k products to refresh,
+    and is refreshed only when it is needed and out of date. So taking a hub's leaves in turn costs
+    a few products for each.
     """
 
     def __init__(self, wiring: Wiring, growth: Growth) -> None:
@@ -50,6 +52,10 @@ class Pools:
         self.table = BeliefTable(2 * self.cells + 2 * len(sizes), growth)
         self._marginals = 2 * self.cells + np.arange(2 * len(sizes)).reshape(2, -1)
         self._log_flat = np.zeros(len(sizes))
+        self._stale = np.zeros(self.cells, dtype=bool)  # of the products inside
+        # The messages written below each cell; and those written elsewhere at its node, by the time
+        # that the product outside it was made.
+        self._writes, self._heard = np.zeros(self.cells, dtype=int), np.full(self.cells, -1)
         self._clamp()
 
     @property
@@ -71,20 +77,25 @@ class Pools:
         return self.cells + cells
 
     def refresh_inside(self, leaves: Integers) -> None:
-        """Carry new messages up. The roots wait for :meth:`refresh_marginals`."""
-        for cells in reversed(list(self._paths(self._parent(leaves[self._depth[leaves] > 1])))):
-            self._multiply(cells, *self._children(cells), cells)
+        """Take note of new messages. Their products wait until they are needed."""
+        self._writes[leaves] += 1
+        for cells in self._paths(leaves):
+            parents = self._parent(cells)
+            left, right = self._children(parents)
+            self._writes[parents] = self._writes[left] + self._writes[right]
+            self._stale[parents] = True
 
     def refresh_outside(self, leaves: Integers) -> None:
         """Bring the cavities at some leaves up to date."""
-        for cells in self._paths(leaves):
+        for cells in reversed(list(self._paths(leaves, self._behind))):
             sibling = cells + 1 - 2 * (self._rank[cells] % 2)
+            self._settle(sibling)
+            self._heard[cells] = self._elsewhere(cells)
             self._multiply(self.outside(cells), self.outside(self._parent(cells)), sibling, cells)
 
     def refresh_marginals(self) -> None:
         """Multiply all the messages and the data at every node."""
-        forks = self.root[self.degree > 1]
-        self._multiply(forks, *self._children(forks), forks)
+        self._settle(self.root)
         self._marginals = self._marginals[::-1]
         self._multiply(self.marginals, self.root, self.outside(self.root), self.root)
 
@@ -93,6 +104,7 @@ class Pools:
 
         The heap is a tree of three-way equalities: their integrals, less those of their links.
         """
+        self._settle(self.root)
         cells = np.arange(self.cells)
         forks = cells[self._rank < self.degree[self._node]]
         links = cells[self._rank > 1]
@@ -114,12 +126,35 @@ class Pools:
     def _children(self, cells: Integers) -> tuple[Integers, Integers]:
         return cells + self._rank[cells], cells + self._rank[cells] + 1
 
-    def _paths(self, cells: Integers) -> Iterator[Integers]:
-        """The cells and their ancestors, roots aside, one depth at a time from the top."""
-        rank, depth = self._rank[cells], self._depth[cells]
-        for level in range(1, depth.max(initial=0) + 1):
-            deep = depth >= level
-            yield np.unique((cells - rank)[deep] + (rank[deep] >> (depth[deep] - level)))
+    def _elsewhere(self, cells: Integers) -> Integers:
+        counts: Integers = self._writes[cells - self._rank[cells] + 1] - self._writes[cells]
+        return counts
+
+    def _behind(self, cells: Integers) -> Mask:
+        behind: Mask = self._heard[cells] != self._elsewhere(cells)
+        return behind
+
+    def _paths(
+        self, cells: Integers, wanted: Callable[[Integers], Mask] | None = None
+    ) -> Iterator[Integers]:
+        """The cells and their ancestors, roots aside, one depth at a time from the bottom.
+
+        A path ends below the first cell that is not ``wanted``.
+        """
+        depths, level = self._depth[cells], cells[:0]
+        for depth in range(depths.max(initial=0), 0, -1):
+            level = _distinct(np.concatenate([self._parent(level), cells[depths == depth]]))
+            level = level if wanted is None else level[wanted(level)]
+            if len(level):
+                yield level
+
+    def _settle(self, cells: Integers) -> None:
+        """Bring the products inside some cells up to date."""
+        if len(stale := cells[self._stale[cells]]):
+            children = self._children(stale)
+            self._settle(np.concatenate(children))
+            self._multiply(stale, *children, stale)
+            self._stale[stale] = False
 
     def _multiply(self, into: Integers, first: Integers, second: Integers, at: Integers) -> None:
         for part, (a, b) in self.table.batches(first, second):
@@ -151,3 +186,7 @@ class Pools:
             if partial.any():
                 site = GaussianSite.point(values[partial])
                 self.table.put(slots[partial], GaussianBelief.from_site(site, space))
+
+
+def _distinct(cells: Integers) -> Integers:
+    return np.unique(cells) if len(cells) > 1 else cells

@@ -79,13 +79,16 @@ class TreeSchedule(_Fixed):
 class SequentialSchedule(_Fixed):
     """One factor after another, in the order in which they were added."""
 
+    def order(self, wiring: Wiring) -> Integers:
+        """All the factors, in turn."""
+        calls = [np.broadcast_to(plate.calls, plate.size) for plate in wiring.model.plates]
+        return np.argsort(np.concatenate([np.zeros(0, dtype=int), *calls]), kind="stable")
+
     def steps(self, wiring: Wiring) -> list[Integers]:
         if not len(wiring.live):
             return []
-        plates = wiring.model.plates
-        calls = np.concatenate([np.broadcast_to(plate.calls, plate.size) for plate in plates])
-        factors = wiring.factor[wiring.live]
-        edges = wiring.live[np.lexsort((factors, calls[factors]))]
+        ranks = np.argsort(self.order(wiring))
+        edges = wiring.live[np.argsort(ranks[wiring.factor[wiring.live]], kind="stable")]
         # Factors that share no variable cannot tell who went first, so they go in one step.
         ready = [0] * len(wiring.known)
         turns: list[int] = []

@@ -79,6 +79,8 @@ class Wiring:
         """
         ends = (self.factor, self.node)
         counts = (int(self.first_factor[-1]), len(self.known))
+        if len(self.live) > sum(counts):  # more edges than any forest has
+            return None
         degrees = [
             np.bincount(e[self.live], minlength=n) for e, n in zip(ends, counts, strict=True)
         ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from lenticulum.tables import planning
 from lenticulum.tables.kernels.buckets import BLOCK, Buckets
-from lenticulum.tables.kernels.contraction import FIELDS, MOST_AXES, Desk
+from lenticulum.tables.kernels.contraction import MOST_AXES, Desk
 from lenticulum.tables.kernels.elimination import Memory, choose, eliminate
 from lenticulum.tables.kernels.net import QUERY
 from lenticulum.tables.kernels.semirings import LogSum, Max, Semiring, Sum
@@ -83,7 +83,7 @@ class Elimination:
 
     def _desk(self, tree: Buckets) -> Desk:
         sizes = self.network.net.sizes
-        lengths = (MOST_AXES, len(sizes), MOST_AXES, tree.most_operands * FIELDS, tree.most_offsets)
+        lengths = (MOST_AXES, len(sizes), MOST_AXES, tree.most_fields, tree.most_offsets)
         members, axis_of, digits, operands, offsets = (np.empty(n, dtype=np.int64) for n in lengths)
         return Desk(members, axis_of, digits, operands, offsets, np.empty(sizes.max(initial=BLOCK)))
 

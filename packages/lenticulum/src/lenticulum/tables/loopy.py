@@ -6,13 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from lenticulum.tables.kernels.decoding import decode
+from lenticulum.tables.kernels.decoding import Search, decode
 from lenticulum.tables.kernels.descent import descend
 from lenticulum.tables.kernels.loopy import FLOOR, Loops, pool, send
 from lenticulum.tables.kernels.semirings import LogSum, Max, Semiring, Sum
+from lenticulum.tables.kernels.sequence import send_in_turn
 from lenticulum.tables.network import Network, starts
 from lenticulum_core import Belief, CategoricalBelief, Discrete, NoRuleError, Site, Space
 from lenticulum_core.arrays import Array, Integers, Mask, all_of, log
+from lenticulum_core.batching import lazy
 from lenticulum_core.threads import together
 from mycelium.model import Group, groups_of
 from mycelium.passing import MessageVector
@@ -52,10 +54,11 @@ class TableMessages:
 
         lengths, self._linked = net.sizes[net.scope], np.repeat(self._arity > 1, self._arity)
         slots, edges = starts(lengths), np.flatnonzero(self._linked)
+        self._incoming = edges[np.argsort(net.scope[edges], kind="stable")]
         self._loops = Loops(
             tables,
             slots,
-            slots[edges[np.argsort(net.scope[edges], kind="stable")]],
+            slots[self._incoming],
             starts(np.bincount(net.scope[edges], minlength=len(net.sizes))),
             np.zeros(net.state_at[-1]),
             np.full(slots[-1], float(self._linear)),
@@ -69,7 +72,7 @@ class TableMessages:
         self._spares = np.empty((2, max(3 * widths.max(initial=0), net.sizes.max(initial=0)) + 64))
         self._set_priors()
         self._step: tuple[Integers | None, Integers, Integers] = (None, edges, edges)
-        pool(self._ring, net, self._loops, np.arange(len(net.sizes)), self._spares[0])
+        self._pool_all()
         self._check_data()
 
     def collapsed(self) -> str | None:
@@ -92,13 +95,18 @@ class TableMessages:
         self._share(lambda some, spare: send(ring, net, loops, some, damping, spare, False), terms)
         self._share(lambda some, spare: pool(ring, net, loops, some, spare), nodes)
 
+    def send_in_turn(self, factors: Integers, damping: float) -> None:
+        ring, net, loops = self._ring, self._network.net, self._loops
+        terms, products = factors[self._arity[factors] > 1], np.empty((2, len(loops.priors)))
+        send_in_turn(ring, net, loops, terms, damping, products, self._spares[0])
+        self._pool_all()
+
     def descend(self, caution: float) -> bool:
         net, loops = self._network.net, self._loops
         if isinstance(self._ring, Max) or self._arity.max() > _WIDEST_DESCENT:
             return False
-        terms = np.searchsorted(loops.slots[net.scope_at], loops.incoming, side="right") - 1
         nodes = np.flatnonzero(~self._network.observed)
-        descend(self._ring, net, loops, terms, nodes, self._spares, caution)
+        descend(self._ring, net, loops, self._incoming_terms, nodes, self._spares, caution)
         return True
 
     def moves(self) -> Array:
@@ -143,16 +151,23 @@ class TableMessages:
         raise NoRuleError("message passing gives no joint samples; they need elimination")
 
     def mode(self) -> Mapping[Space, Array]:
-        return self._network.by_node(
-            decode(self._ring, self._network.net, self._loops, self._spares[0])
+        net, loops = self._network.net, self._loops
+        search = Search(
+            self._incoming_terms,
+            np.full(len(net.sizes), -1),
+            np.empty(len(net.sizes), dtype=np.int64),
+            np.zeros(len(self._arity), dtype=bool),
+            np.empty(np.diff(loops.incoming_at).max(initial=0), dtype=np.int64),
         )
+        decode(self._ring, net, loops, search, self._spares[0])
+        return self._network.by_node(search.chosen)
 
     def log_partition(self) -> float:
         """Bethe's estimate: the integrals of factors and nodes, less those of the edges."""
         net, loops, terms = self._network.net, self._loops, np.flatnonzero(self._arity > 1)
         raw, cavities = self._unscaled(terms)
         messages, first = self._logs(loops.messages), net.scope_at[terms]
-        nodes = self._prior_logs + self._at_states(messages, self._linked)
+        nodes = self._prior_logs + self._at_states(loops.messages, self._linked)
         total = self._scales[net.table_of[net.table_of >= 0]].sum()
         if len(nodes):
             total += np.logaddexp.reduceat(nodes, net.state_at[:-1]).sum()
@@ -163,14 +178,21 @@ class TableMessages:
             ].sum()
         return float(total)
 
+    @lazy
+    def _incoming_terms(self) -> Integers:
+        return np.arange(len(self._arity)).repeat(self._arity)[self._incoming]
+
     def _slots(self, plate: int, count: int) -> slice:
         """Where the messages of a plate's first factors are."""
         first = self.wiring.first_factor[plate]
         return slice(*self._loops.slots[self._network.net.scope_at[[first, first + count]]])
 
     def _replace_messages(self, logs: Array) -> None:
+        self._loops.messages[:] = np.exp(logs) if self._linear else logs
+        self._pool_all()
+
+    def _pool_all(self) -> None:
         ring, net, loops = self._ring, self._network.net, self._loops
-        loops.messages[:] = np.exp(logs) if self._linear else logs
         self._share(
             lambda some, spare: pool(ring, net, loops, some, spare), np.arange(len(net.sizes))
         )
@@ -190,10 +212,12 @@ class TableMessages:
         Only going round a loop of hard constraints takes a state lower, and that never stops.
         """
         net = self._network.net
+        if not hard:
+            return FLOOR if self._linear else -1e300
         if self._linear:
             depths = -log(floors)
         else:
-            finite = np.where(tables > -np.inf, tables, 0.0) if hard else tables
+            finite = np.where(tables > -np.inf, tables, 0.0)
             depths = -np.minimum.reduceat(finite, net.table_at[:-1])
         counts = np.log(net.sizes).sum()
         depth = 30 + counts + float(depths[net.table_of[net.table_of >= 0]].sum())
@@ -203,8 +227,10 @@ class TableMessages:
         loops = self._loops
         self._prior_logs = log(self._network.allowed().astype(float))
         if not all_of(self._linked):
-            raw, _ = self._unscaled(np.flatnonzero(self._arity == 1))
-            self._prior_logs += self._at_states(raw, ~self._linked)
+            # No node listens on these edges, so their messages are free to hold the tables.
+            terms = np.flatnonzero(self._arity == 1)
+            send(self._ring, self._network.net, loops, terms, 0.0, self._spares[0], True)
+            self._prior_logs += self._at_states(loops.messages, ~self._linked)
         loops.priors[:] = np.exp(self._prior_logs) if self._linear else self._prior_logs
 
     def _check_data(self) -> None:
@@ -232,13 +258,13 @@ class TableMessages:
         send(self._ring, self._network.net, loops, terms, 0.0, self._spares[0], True)
         return self._logs(loops.messages), self._logs(loops.cavities)
 
-    def _at_states(self, logs: Array, edges: Mask) -> Array:
+    def _at_states(self, messages: Array, edges: Mask) -> Array:
         """The sum, at each state of each node, of the logarithms on some of its edges."""
         net, slots = self._network.net, self._loops.slots
         lengths = np.diff(slots)[edges]
         within = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         states = np.repeat(net.state_at[net.scope[edges]], lengths) + within
-        values = logs[np.repeat(slots[:-1][edges], lengths) + within]
+        values = self._logs(messages[np.repeat(slots[:-1][edges], lengths) + within])
         return np.bincount(states, values, minlength=net.state_at[-1]).astype(float)
 
     def _logs(self, values: Array) -> Array:

@@ -21,7 +21,8 @@ _MOST_TRIES = 200
 _MOST_EFFORT = 5e7
 _ENTRIES_PER_EFFORT = 120  # so searching takes a few percent of the time that it is trying to save
 _OVERHEAD = 30_000  # what one more plan costs, in entries
-_NONE = np.zeros(0, dtype=np.int64)
+_WORTH_PEELING = 2000  # nodes; fewer do not repay compiling it
+_NONE: Integers = np.zeros(0, dtype=np.int64)
 
 
 class Plan(NamedTuple):
@@ -60,6 +61,27 @@ def plan(net: Net, domains: Domains, kept: Mask | None, bound: float = math.inf)
     if len(barren):
         active[barren], counts = False, counts.copy()
         counts[children(net, barren)] = 1
+    leaves = parents = _NONE
+    core, outer = counts, 0.0
+    if len(counts) >= _WORTH_PEELING:
+        leaves, parents = ordering.peel_leaves(net, active, counts)
+        core, outer = counts.copy(), float((counts[leaves] * counts[parents]).sum())
+        core[leaves] = 1
+    found = _search(net, active, core, bound - outer)
+    if found is None:
+        return Plan(None, active, barren, math.inf)
+    order, starts, separators, entries = found
+    if len(leaves):
+        order, separators = np.concatenate([leaves, order]), np.concatenate([parents, separators])
+        starts = np.concatenate([np.arange(len(leaves)), len(leaves) + starts])
+    tree = arrange(net, active, counts, order, starts, separators)
+    return Plan(tree, active, barren, outer + entries)
+
+
+def _search(
+    net: Net, active: Mask, counts: Integers, bound: float
+) -> tuple[Integers, Integers, Integers, float] | None:
+    """The best of some greedy orders, with its separators and entries, if within ``bound``."""
     best, entries, spent, rng = None, bound, 0.0, None
     jitter = np.ones(len(counts))
     for attempt in range(_MOST_TRIES):
@@ -73,9 +95,7 @@ def plan(net: Net, domains: Domains, kept: Mask | None, bound: float = math.inf)
         spent += effort + _OVERHEAD / 30
         if spent > min(entries / _ENTRIES_PER_EFFORT, _MOST_EFFORT):
             break
-    if best is None:
-        return Plan(None, active, barren, math.inf)
-    return Plan(arrange(net, active, counts, *best), active, barren, entries)
+    return None if best is None else (best[0], best[1], best[2], entries)
 
 
 def plans_for_marginals(network: Network, domains: Domains, max_memory: float) -> list[Plan]:

@@ -11,6 +11,8 @@ from lenticulum.tables.kernels.net import Net
 from lenticulum_core.arrays import Integers, Mask
 
 BLOCK = 4096  # entries of a clique that are in hand at once
+# An operand is a row of integers: these fields, then its stride along each axis of the clique.
+BASE, IS_TABLE, RUN, CONTIGUOUS, HERE, STRIDES = range(6)
 
 
 class Domains(NamedTuple):
@@ -36,7 +38,7 @@ class Buckets(NamedTuple):
     next_child: Integers
     first_term: Integers
     next_term: Integers
-    most_operands: int
+    most_fields: int
     most_offsets: int
 
 
@@ -66,7 +68,7 @@ def arrange(
                 owner = min(owner, position[node])
             next_term[term], first_term[owner] = first_term[owner], term
             operands[owner] += 1
-    most_operands = most_offsets = 0
+    most_fields = most_offsets = 0
     for index in range(size):
         own, entries, largest = separators[starts[index] : starts[index + 1]], 1, BLOCK
         for i in range(len(own)):
@@ -80,9 +82,7 @@ def arrange(
         next_child[index], first_child[parent] = first_child[parent], index
         operands[parent] += 2
         block = min(entries * counts[order[index]], max(largest, counts[order[index]]))
-        most_operands = max(most_operands, operands[index])
+        most_fields = max(most_fields, operands[index] * (STRIDES + len(own) + 1))
         most_offsets = max(most_offsets, operands[index] * block)
     links = (parents, first_child, next_child, first_term, next_term)
-    return Buckets(
-        order, starts, separators, ranks, message_at, *links, most_operands, most_offsets
-    )
+    return Buckets(order, starts, separators, ranks, message_at, *links, most_fields, most_offsets)

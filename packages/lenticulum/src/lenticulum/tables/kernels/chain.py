@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lenticulum.compiled.compiling import kernel, step
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import (
     LANES,
     Pointer,
@@ -116,6 +117,7 @@ def walk(
     message, weighted, lowest, scale = at(carried, 0), at(carried, side), lanes(1.0), 0.0
     for position in range(start, stop, direction):
         belief = at(beliefs, position * side)
+        allow_interrupt(side * side)
         if linear(ring):
             mass = _total(message, side)
             if mass > 0 and not _FADED < mass < 1 / _FADED:

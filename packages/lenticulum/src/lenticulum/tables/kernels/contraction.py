@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lenticulum.compiled.compiling import step, subroutine
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import (
     LANES,
     Pointer,
@@ -21,7 +22,16 @@ from lenticulum.compiled.lanes import (
     store,
     total,
 )
-from lenticulum.tables.kernels.buckets import BLOCK, Domains
+from lenticulum.tables.kernels.buckets import (
+    BASE,
+    BLOCK,
+    CONTIGUOUS,
+    HERE,
+    IS_TABLE,
+    RUN,
+    STRIDES,
+    Domains,
+)
 from lenticulum.tables.kernels.net import Net
 from lenticulum.tables.kernels.semirings import (
     Semiring,
@@ -35,9 +45,6 @@ from lenticulum.tables.kernels.semirings import (
 from lenticulum_core.arrays import Array, Integers
 
 MOST_AXES = 48
-# An operand is a row of integers: these fields, then its stride along each axis of the clique.
-BASE, IS_TABLE, RUN, CONTIGUOUS, HERE, STRIDES = range(6)
-FIELDS = STRIDES + MOST_AXES
 
 
 class Desk(NamedTuple):
@@ -49,6 +56,11 @@ class Desk(NamedTuple):
     operands: Integers
     offsets: Integers
     block: Array
+
+
+@step
+def _operand(desk: Desk, index: int, axes: int) -> Pointer:
+    return at(desk.operands, index * (STRIDES + axes))
 
 
 @subroutine
@@ -67,7 +79,7 @@ def describe(
 
     A table has all their states, and a message only those that are still possible.
     """
-    operand, stride = at(desk.operands, index * FIELDS), 1
+    operand, stride = _operand(desk, index, axes), 1
     for axis in range(axes):
         operand[STRIDES + axis] = 0
     for channel in range(arity - 1, -1, -1):
@@ -219,12 +231,13 @@ def contract(
     for axis in range(outer):
         digits[axis], blocks = 0, blocks * counts[members[axis]]
     for index in range(operands):
-        operand, offsets = at(desk.operands, index * FIELDS), at(desk.offsets, index * size)
+        operand, offsets = _operand(desk, index, axes), at(desk.offsets, index * size)
         _lay_out(net, domains, desk, operand, offsets, outer, axes)
     for _ in range(blocks):
+        allow_interrupt(size * operands)
         common = one(ring)  # of the inputs that are constant here; if it is 0, so is the block
         for index in range(operands):
-            operand = at(desk.operands, index * FIELDS)
+            operand = _operand(desk, index, axes)
             operand[HERE] = operand[BASE]
             for axis in range(outer):
                 operand[HERE] += _offset(net, domains, operand, members[axis], axis, digits[axis])
@@ -233,7 +246,7 @@ def contract(
         if common != zero(ring):
             block[0], fresh = common, size > 0
             for index in range(operands):
-                operand, offsets = at(desk.operands, index * FIELDS), at(desk.offsets, index * size)
+                operand, offsets = _operand(desk, index, axes), at(desk.offsets, index * size)
                 values = at(memory, operand[HERE])
                 if index >= inputs:
                     for k in range(size if fresh else 0):

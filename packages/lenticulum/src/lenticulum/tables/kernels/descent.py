@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 
 from lenticulum.compiled.compiling import kernel
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import at
 from lenticulum.tables.kernels.loopy import Loops, pool, send
 from lenticulum.tables.kernels.net import Net
@@ -48,6 +49,7 @@ def descend(
         node = nodes[index]
         first, stop, count = loops.incoming_at[node], loops.incoming_at[node + 1], net.sizes[node]
         belief, moved = at(loops.beliefs, net.state_at[node]), loops.moves[node]
+        allow_interrupt((stop - first) * count * count)
         for state in range(count):
             held[state] = belief[state]
         send(ring, net, loops, terms[first:stop], 0.0, spares[0], False)

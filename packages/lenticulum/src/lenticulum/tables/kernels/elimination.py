@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lenticulum.compiled.compiling import flag, kernel, step, subroutine, wide
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import Pointer, at
 from lenticulum.tables.kernels.buckets import Buckets, Domains
 from lenticulum.tables.kernels.contraction import Desk, contract, describe
@@ -173,6 +174,7 @@ def eliminate(
         if down and not wanted[node]:
             continue
         axes, slot, floor = _set_inputs(net, domains, tree, desk, memory, i)
+        allow_interrupt(count * domains.counts[node] * slot)
         up = at(values, memory.up_at + tree.message_at[i])
         if down and axes > 1:
             # The parent left its belief about the separator, in which this message is counted.
@@ -259,6 +261,7 @@ def choose(
             first = tree.first_term[i] if i >= 0 else barren[i]
             node = tree.order[i] if i >= 0 else net.scope[net.scope_at[first + 1] - 1]
             for rank in range(domains.counts[node]):
+                allow_interrupt(0)
                 ranks[node], states[node] = rank, domains.states[net.state_at[node] + rank]
                 score, term, child = one(ring), first, tree.first_child[i] if i >= 0 else -1
                 while term >= 0:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lenticulum.compiled.compiling import kernel, step
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import LANES, Pointer, at, lane, lanes, load, short_loops, store
 from lenticulum.tables.kernels.net import Net
 from lenticulum.tables.kernels.semirings import (
@@ -181,6 +182,7 @@ def send(
             _through_gate(ring, -1 - table, arity, cavities, out)
         elif arity != 2:
             _through_table(ring, net, term, values, cavities, out, hard)
+            allow_interrupt(10 * arity * (net.table_at[table + 1] - net.table_at[table]))
         elif sizes[scope[first]] == sizes[scope[first + 1]] == 2:
             binary = True  # the commonest case, where loops would cost more than the sums
             for state in (0, 1):
@@ -189,6 +191,7 @@ def send(
                 out[2 + state] = _dot(ring, back[0], cavities[0], back[2], cavities[1])
         else:
             _through_pair(ring, values, cavities, out, sizes[scope[first]], sizes[scope[first + 1]])
+            allow_interrupt(sizes[scope[first]] * sizes[scope[first + 1]])
         offset = 0
         for channel in range(arity):
             count = 2 if binary else sizes[scope[first + channel]]
@@ -203,9 +206,10 @@ def send(
 
 
 @step
-def _times_into(
+def times_into(
     ring: Semiring, out: Pointer, a: Pointer, b: Pointer, count: int, hard: bool
 ) -> None:
+    """out = a · b, up to a scale that keeps it from underflowing."""
     for state in range(count):
         out[state] = product(ring, a[state], b[state])
     if linear(ring) and hard:
@@ -231,16 +235,16 @@ def _pool(
         cavity = at(loops.cavities, slots[edge])
         for state in range(count):
             cavity[state] = running[state]
-        _times_into(ring, running, running, at(loops.messages, slots[edge]), count, loops.hard)
+        times_into(ring, running, running, at(loops.messages, slots[edge]), count, loops.hard)
     possible, move = normalise(ring, running, count) > zero(ring), 0.0
     for state in range(count):
         move += change(ring, running[state], belief[state], loops.least)
         belief[state], running[state] = running[state], one(ring)
     at(loops.moves, node)[0] += move if possible else np.nan
     for edge in range(stop - 1, first, -1):
-        _times_into(ring, running, running, at(loops.messages, slots[edge]), count, loops.hard)
+        times_into(ring, running, running, at(loops.messages, slots[edge]), count, loops.hard)
         cavity = at(loops.cavities, slots[edge - 1])
-        _times_into(ring, cavity, cavity, running, count, loops.hard)
+        times_into(ring, cavity, cavity, running, count, loops.hard)
 
 
 @kernel

@@ -7,12 +7,14 @@ import heapq
 import numpy as np
 
 from lenticulum.compiled.compiling import allocating_kernel, allocating_step, wide
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.tables.kernels.net import Net
 from lenticulum_core.arrays import Array, Integers, Mask
 
 # What the next node should have least of. SWEEP is WEIGHT along one growing edge, as suits grids.
 WEIGHTED_FILL, FILL, WEIGHT, SWEEP = range(4)
 WIDEST = 40.0  # bits; no machine holds such a table, so such nodes are not even scored
+_LOOKUP = 50  # multiply-adds that take as long as asking a set
 
 
 @allocating_step
@@ -57,6 +59,33 @@ def _fill(nodes: list[int], links: set[int], counts: Integers, weighted: bool) -
 
 
 @allocating_kernel
+def peel_leaves(net: Net, active: Mask, counts: Integers) -> tuple[Integers, Integers]:
+    """The nodes that hang by one term from one other node, from the outside in; and those others.
+
+    They fill nothing in, so no search could place them better.
+    """
+    degrees, partners = np.zeros(len(counts), np.int64), np.zeros(len(counts), np.int64)
+    for term in range(len(active)):
+        scope, live, both = net.scope[net.scope_at[term] : net.scope_at[term + 1]], 0, 0
+        for node in scope:
+            if active[term] and counts[node] > 1:
+                live, both = live + 1, both ^ node
+        for node in scope:
+            if live > 1 and counts[node] > 1:
+                degrees[node] += live - 1
+                partners[node] ^= both ^ node  # once one neighbour is left, this is its number
+    leaves, found = np.empty(len(counts), np.int64), 0
+    for first in range(len(counts)):
+        node = first
+        while degrees[node] == 1:
+            leaves[found], found, parent = node, found + 1, partners[node]
+            degrees[node], degrees[parent] = 0, degrees[parent] - 1
+            partners[parent] ^= node
+            node = parent
+    return leaves[:found], partners[leaves[:found]]
+
+
+@allocating_kernel
 def greedy_order(
     net: Net, active: Mask, counts: Integers, rule: int, jitter: Array, bound: float
 ) -> tuple[Integers, Integers, Integers, float, float]:
@@ -68,10 +97,12 @@ def greedy_order(
     """
     own, waiting = np.log2(np.maximum(counts, 1)), counts > 1
     bits, scores, stamps = own.copy(), np.zeros(len(counts)), np.full(len(counts), -1)
-    around, links = [[0][:0] for _ in counts], {wide(-1)}
+    nobody, links = [0][:0], {wide(-1)}
+    around = [[0][:0] if own else nobody for own in waiting]
     for term in range(len(active)):
         for i in range(net.scope_at[term], net.scope_at[term + 1] if active[term] else 0):
             for j in range(net.scope_at[term], i):
+                allow_interrupt(_LOOKUP)
                 if waiting[net.scope[i]] and waiting[net.scope[j]]:
                     _join(net.scope[i], net.scope[j], links, around, bits, own)
     stale = [node for node in range(len(counts)) if waiting[node]]
@@ -90,6 +121,7 @@ def greedy_order(
                 if rule <= FILL:
                     score = _fill(around[node], links, counts, rule == WEIGHTED_FILL) + score / 64
                 effort += 10 + len(around[node]) ** 2
+                allow_interrupt(_LOOKUP * (10 + len(around[node]) ** 2))
                 scores[node] = score * jitter[node]
                 heapq.heappush(heap, (scores[node], node))
         score, node = heapq.heappop(heap)

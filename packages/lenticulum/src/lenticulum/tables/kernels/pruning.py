@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lenticulum.compiled.compiling import allocating_kernel, step
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum.compiled.lanes import Pointer, at
 from lenticulum.tables.kernels.net import NORMALISED, QUERY, Net
 from lenticulum_core.arrays import Array, Integers, Mask
@@ -68,6 +69,7 @@ def strike_impossible(net: Net, given: Array, logarithmic: Mask, alive: Mask) ->
             if not stale or net.kinds[term] == QUERY:
                 continue
             table = net.table_of[term]
+            allow_interrupt(net.table_at[table + 1] - net.table_at[table])
             values, zero = at(given, net.table_at[table]), -np.inf if logarithmic[table] else 0.0
             _find_support(net, term, values, zero, alive, at(seen, 0), at(digits, 0))
             offset = 0
