@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import lenticulum as ln
 from lenticulum.gaussian import analysis, safeguards
+from lenticulum.gaussian.rooted import RootedFactorization
 from support import oracle
 
 
@@ -54,9 +55,11 @@ def test_joints_and_samples(seed):
 
 
 @pytest.mark.parametrize("seed", range(300, 312))
-@pytest.mark.parametrize("route", ["two threads", "careful"])
+@pytest.mark.parametrize("route", ["two threads", "rooted", "careful"])
 def test_routes_that_only_large_or_hard_graphs_take(seed, route, monkeypatch):
     monkeypatch.setattr(analysis, "_WORTH_A_THREAD", 0)
+    if route == "rooted":
+        monkeypatch.setattr(safeguards, "Factorization", RootedFactorization)
     if route == "careful":
         monkeypatch.setattr(safeguards, "_trusted", lambda *_: False)
         monkeypatch.setattr("lenticulum.gaussian.pivoted._CLUSTER_PIVOTS", 3)

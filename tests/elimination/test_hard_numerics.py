@@ -32,7 +32,8 @@ def test_a_noiseless_decay_is_not_run_backwards():
 
 
 @pytest.mark.parametrize("theta", [0.5, 2.0])
-def test_a_moving_average_read_exactly_invertible_or_not(theta):
+def test_a_moving_average_read_exactly_invertible_or_not(theta, monkeypatch):
+    monkeypatch.delattr(safeguards, "Clusters")
     data = np.random.default_rng(0).normal(size=200)
     g, x = state_space(np.array([[0, 0], [1, 0]]), np.diag([1.0, 0]), [1, theta], 0.0, data)
     mixing = np.eye(200, 201, 1) + theta * np.eye(200, 201)
@@ -198,3 +199,18 @@ def test_stiff_chains_linked_through_exact_readouts_need_no_pivoted_route(monkey
     smooth = (1 + 3**0.5 * gaps / 0.7) * np.exp(-(3**0.5) * gaps / 0.7)
     total = smooth + np.exp(-gaps / 1.3) + 0.1 * np.eye(len(times))
     assert_allclose(ln.infer(g)["f"].mean, smooth @ np.linalg.solve(total, np.cos(times)), 1e-10)
+
+
+def test_fitted_values_under_covariates_far_from_zero_need_no_pivoted_route(monkeypatch):
+    monkeypatch.delattr(safeguards, "Clusters")
+    rng, g = np.random.default_rng(0), ln.FactorGraph()
+    centred = np.c_[np.ones(300), rng.integers(-99, 99, (300, 2)) / 32]
+    data, w = rng.normal(size=(2, 300)), g.variable("w", ln.Real(3), (2, 1))
+    fitted, y = g.variable("fitted", shape=(2, 300)), g.variable("y", shape=(2, 300))
+    g.add(ln.Dot((centred + np.array([0, 1e7, 1e6]))[None]), w, fitted)
+    g.add(ln.LinearGaussian(1, var=1), fitted, y)
+    g.observe(y, data)
+    post, hat = ln.infer(g), centred @ np.linalg.pinv(centred)
+    assert_allclose(post[fitted].mean, data @ hat, atol=1e-8)
+    assert_allclose(post[fitted].var, [np.diag(hat)] * 2, rtol=1e-7)
+    assert_allclose(post.joint(fitted[1, 3], fitted[1, 4]).cov, hat[3:5, 3:5], atol=1e-9)

@@ -68,7 +68,10 @@ class Analysis:
             if 8 * room > self.max_memory or 4 * room >= 2**31:
                 raise self._too_large(f"over {8 * room / 2**30:.3g} GiB")
             room *= 4
-        return tree._replace(fronts=fronts[:found] if order.nested else _nested(fronts[:found]))
+        if order.nested:
+            return tree._replace(fronts=fronts[:found])
+        used = fronts["members_at"][found - 1] + fronts["member_count"][found - 1]
+        return tree._replace(fronts=_nested(fronts[:found]), members=tree.members[:used].copy())
 
     def _too_large(self, need: str) -> TooLargeError:
         return too_large(need, self.max_memory)

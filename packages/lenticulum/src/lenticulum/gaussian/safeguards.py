@@ -12,17 +12,19 @@ from lenticulum.gaussian.analysis import Analysis
 from lenticulum.gaussian.conditionals import Conditionals, Moments
 from lenticulum.gaussian.factorization import Factorization
 from lenticulum.gaussian.kernels.backward import FAR, LOOSE_MEAN, LOOSE_VARIANCE, NEARLY_FREE
-from lenticulum.gaussian.ordering import LastOrder, find_order
+from lenticulum.gaussian.ordering import LastOrder, Order, find_order
 from lenticulum.gaussian.pivoted import Clusters
 from lenticulum.gaussian.problem import Problem
+from lenticulum.gaussian.rooted import RootedFactorization
 from lenticulum_core import GaussianSite, ImproperBeliefError, TooLargeError
 from lenticulum_core.arrays import EPSILON, Array, Integers, all_of, any_of
+from mycelium.model import Group
 
 _LOOSE = LOOSE_MEAN | LOOSE_VARIANCE
 _MOST_DELAYED = 300  # coordinates, which all end up in one dense front
 _PINNING_ROUNDS = 8
 _DECAYED = 1e-11
-_DWARFING = 1e8
+_DWARFING, _DWARFING_IF_HARD = 1e8, 1e5
 
 
 class Outcome(NamedTuple):
@@ -67,7 +69,9 @@ def solve(analysis: Analysis, sites: Sequence[GaussianSite], origin: Array | Non
             attempt, moments = _polish(attempt, moments)
             first = first if doubted else attempt
             doubted.append(_doubted(attempt, moments))
-            if _trusted(attempt, doubted[-1]) and _same_evidence(attempt, first):
+            # Polishing from a mean that has run away spoils the evidence, so either may vouch.
+            vouched = _same_evidence(attempt, first) or _same_evidence(attempt, factors)
+            if _trusted(attempt, doubted[-1]) and vouched:
                 rank.require_consistent(attempt, moments.means)
                 return Outcome(attempt, moments, attempt.log_partition, pinned)
         moments, log_partition = Clusters(factors, doubted[0]).solve()
@@ -102,10 +106,29 @@ def _rows_cancel(factors: Factorization, moments: Moments) -> bool:
     for group, live, site in zip(
         factors.problem.groups, factors.problem.live_channels, factors.sites, strict=True
     ):
+        if len(live) < 2:
+            continue
         sizes = np.abs(site.rows) @ np.concatenate([largest[space] for space in group.spaces])
-        if len(live) > 1 and any_of(sizes > _DWARFING * np.sqrt(site.variances)):
+        limits = _DWARFING * np.sqrt(site.variances)
+        if not all_of(site.variances):
+            finest = _finest_terms(factors, moments, group, site)
+            limits = np.where(site.variances > 0, limits, _DWARFING_IF_HARD * finest)
+        if any_of(sizes > limits):
             return True
     return False
+
+
+def _finest_terms(
+    factors: Factorization, moments: Moments, group: Group, site: GaussianSite
+) -> Array:
+    """The least deviation among each row's terms, which stands in for a hard row's noise."""
+    unknowns = factors.unknowns
+    variances = np.where(unknowns.unknown, unknowns.variances(moments.covs), np.inf)
+    least = [column.min(initial=np.inf) for column in unknowns.gather(group, variances).T]
+    with np.errstate(invalid="ignore"):
+        terms = np.abs(site.rows) * np.sqrt(np.maximum(least, 0.0))
+    finest: Array = np.where(site.rows != 0, np.nan_to_num(terms, posinf=np.inf), np.inf).min(-1)
+    return finest
 
 
 def _trusted(factors: Factorization, doubted: Integers) -> bool:
@@ -123,12 +146,20 @@ def _attempts(first: Factorization, doubted: list[Integers]) -> Iterator[Factori
     """The same sites under other orders. The caller adds each attempt's doubts to ``doubted``."""
     yield first
     problem, max_memory = first.problem, first.analysis.max_memory
-    orders = [find_order(problem, max_memory, outputs_first=True)]
-    if len(doubted[0]) <= _MOST_DELAYED:
-        last = np.unique(problem.unknowns.node_of[doubted[0]]).tolist()
-        orders.append(find_order(problem, max_memory, outputs_first=True, last=last))
-    for order in orders:
+    for order in _other_orders(problem, max_memory, doubted[0]):
         yield Factorization(Analysis(problem, order, max_memory), first.sites)
+    if RootedFactorization.suits(first.analysis):
+        yield RootedFactorization(first.analysis, first.sites)
+
+
+def _other_orders(problem: Problem, max_memory: float, doubted: Integers) -> Iterator[Order]:
+    yield (backwards := find_order(problem, max_memory, outputs_first=True))
+    if len(doubted) <= _MOST_DELAYED:
+        last = np.unique(problem.unknowns.node_of[doubted]).tolist()
+        yield find_order(problem, max_memory, outputs_first=True, last=last)
+    if backwards.nested:
+        # Exact readings can make a chain decay into the past, as a non-invertible average does.
+        yield Order(backwards.nodes[::-1].copy(), nested=True)
 
 
 def _pin(factors: Factorization, coordinates: Integers) -> Factorization:
@@ -147,7 +178,7 @@ def _polish(factors: Factorization, moments: Moments) -> tuple[Factorization, Mo
     loose = moments.any_doubt & LOOSE_MEAN or factors.far_from_origin
     if loose and np.isfinite(moments.means[unknowns.unknown]).all():
         origin = np.where(unknowns.unknown, moments.means, unknowns.data)
-        factors = Factorization(factors.analysis, factors.sites, origin)
+        factors = type(factors)(factors.analysis, factors.sites, origin)
         moments = factors.moments()
     if moments.any_doubt & _LOOSE and not all(site.variances.all() for site in factors.sites):
         moments = moments._replace(fixed=rank.fixed_coordinates(factors))

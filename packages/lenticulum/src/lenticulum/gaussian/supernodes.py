@@ -51,10 +51,11 @@ class Supernodes:
 
 
 def _merged(tree: Tree) -> Tree:
-    members, first_term = np.empty_like(tree.members), np.full_like(tree.first_term, -1)
+    members = np.empty(tree.fronts["member_count"].sum(), dtype=np.int32)
+    first_term = np.full_like(tree.first_term, -1)
     merged = Tree(tree.fronts.copy(), members, first_term, tree.next_term)
     count = amalgamate(tree, merged, *np.zeros((2, len(tree.fronts)), dtype=np.int32))
-    return merged._replace(fronts=merged.fronts[:count])
+    return merged._replace(fronts=merged.fronts[:count].copy())
 
 
 def _split(fronts: Records, costs: Array, runs: Integers) -> dict[int, int]:
