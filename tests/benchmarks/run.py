@@ -1,6 +1,7 @@
 """`make bench`: time Lenticulum beside its peers, after checking that their answers agree.
 
 `make bench ARGS=grid` runs only the jobs whose names hold one of the given words.
+`ARGS=scaling` runs the survey of scaling.py instead.
 """
 
 import os
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import convergence
+import scaling
 from catalogue import JOBS, MAKERS, merged
 from jobs import DATA
 
@@ -205,6 +207,8 @@ def start_up():
 
 if __name__ == "__main__":
     words, agreed = sys.argv[1:] or [""], True
+    if words[0] == "scaling":
+        sys.exit(0 if scaling.report(words[1:]) else "some cases fail or grow too fast")
     print(f"{'job':28}{'side':13}{'seconds':>10}{'peak MB':>9}{'ratio':>9}{'differ by':>11}")
     for name in JOBS:
         if not any(word in name for word in words):

@@ -28,14 +28,19 @@ def megabytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
+def reset_peak():
+    """Start the peak again from the present memory, which is returned."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return megabytes("VmRSS")
+
+
 def main(side, name, output):
     kind, options = JOBS[name]
     prepare = SIDES[f"{side}_{kind}"]
     prepare(MAKERS[kind](**{key: TINY.get(key, value) for key, value in options.items()}))()
     job = MAKERS[kind](**options)
 
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = megabytes("VmRSS")
+    before = reset_peak()
     run = prepare(job)
     began = time.perf_counter()
     answer = run()
