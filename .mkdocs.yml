@@ -86,6 +86,7 @@ nav:
           - api-distributions.md
           - api-particles.md
           - api-extending.md
+      - rules.md
       - limits.md
       - numerics.md
       - performance.md
