@@ -201,16 +201,17 @@ def test_stiff_chains_linked_through_exact_readouts_need_no_pivoted_route(monkey
     assert_allclose(ln.infer(g)["f"].mean, smooth @ np.linalg.solve(total, np.cos(times)), 1e-10)
 
 
-def test_fitted_values_under_covariates_far_from_zero_need_no_pivoted_route(monkeypatch):
+@pytest.mark.parametrize("offset", [1e7, 1.7e9])
+def test_fitted_values_under_covariates_far_from_zero_need_no_pivoted_route(offset, monkeypatch):
     monkeypatch.delattr(safeguards, "Clusters")
     rng, g = np.random.default_rng(0), ln.FactorGraph()
     centred = np.c_[np.ones(300), rng.integers(-99, 99, (300, 2)) / 32]
     data, w = rng.normal(size=(2, 300)), g.variable("w", ln.Real(3), (2, 1))
     fitted, y = g.variable("fitted", shape=(2, 300)), g.variable("y", shape=(2, 300))
-    g.add(ln.Dot((centred + np.array([0, 1e7, 1e6]))[None]), w, fitted)
+    g.add(ln.Dot((centred + np.array([0, offset, 1e6]))[None]), w, fitted)
     g.add(ln.LinearGaussian(1, var=1), fitted, y)
     g.observe(y, data)
     post, hat = ln.infer(g), centred @ np.linalg.pinv(centred)
-    assert_allclose(post[fitted].mean, data @ hat, atol=1e-8)
-    assert_allclose(post[fitted].var, [np.diag(hat)] * 2, rtol=1e-7)
-    assert_allclose(post.joint(fitted[1, 3], fitted[1, 4]).cov, hat[3:5, 3:5], atol=1e-9)
+    assert_allclose(post[fitted].mean, data @ hat, atol=1e-15 * offset)
+    assert_allclose(post[fitted].var, [np.diag(hat)] * 2, rtol=1e-14 * offset)
+    assert_allclose(post.joint(fitted[1, 3], fitted[1, 4]).cov, hat[3:5, 3:5], atol=1e-16 * offset)

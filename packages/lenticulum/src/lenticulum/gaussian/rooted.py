@@ -13,7 +13,7 @@ from lenticulum.compiled.lanes import LANES
 from lenticulum.gaussian.analysis import Analysis
 from lenticulum.gaussian.conditionals import Moments
 from lenticulum.gaussian.factorization import Factorization
-from lenticulum.gaussian.kernels.backward import LOOSE_VARIANCE
+from lenticulum.gaussian.kernels.backward import LOOSE_MEAN, LOOSE_VARIANCE
 from lenticulum.gaussian.kernels.records import Records
 from lenticulum.gaussian.kernels.rotations import VARIANCE
 from lenticulum_core.arrays import EPSILON, Array, Integers
@@ -43,14 +43,22 @@ class RootedFactorization(Factorization):
         shocks[coordinates, columns] = np.sqrt(np.where(variances < np.inf, variances, 0.0))
         effects = self.substitute(shocks.copy())
         self._add_effects(moments, effects)
-        marginals = self.unknowns.variances(moments.covs)
-        limit = self._attainable(np.sqrt(np.abs(marginals))) * marginals
+        return self._judged(moments, shocks, effects)
+
+    def _judged(self, moments: Moments, shocks: Array, effects: Array) -> Moments:
+        """The doubts of the pass down the tree, revised now that the variances are whole."""
+        marginals, doubts = self.unknowns.variances(moments.covs), moments.doubts
+        deviations = np.sqrt(np.abs(marginals))
+        accuracy = self._attainable(deviations)
+        if self.origin is not None:  # which is an earlier solve's mean
+            agreed = np.abs(moments.means - self.origin) <= accuracy * deviations
+            doubts[agreed] &= ~np.uint8(LOOSE_MEAN)
         for scale in _RESCALINGS:
             again = self.substitute(scale * shocks) / scale
-            loose = ~(np.abs(again**2 - effects**2).sum(axis=1) <= limit)
-            moments.doubts[loose] |= LOOSE_VARIANCE
+            loose = ~(np.abs(again**2 - effects**2).sum(axis=1) <= accuracy * marginals)
+            doubts[loose] |= LOOSE_VARIANCE
             moments.drifts[loose] = np.inf
-        return moments._replace(any_doubt=moments.any_doubt | int(moments.doubts.max()))
+        return moments._replace(any_doubt=moments.any_doubt | int(doubts.max()))
 
     def _attainable(self, deviations: Array) -> float:
         """The relative accuracy that is left to any route, once the rows themselves are rounded.

@@ -24,7 +24,7 @@ _LOOSE = LOOSE_MEAN | LOOSE_VARIANCE
 _MOST_DELAYED = 300  # coordinates, which all end up in one dense front
 _PINNING_ROUNDS = 8
 _DECAYED = 1e-11
-_DWARFING, _DWARFING_IF_HARD = 1e8, 1e5
+_DWARFING, _DWARFING_IF_HARD = 1e8, 3e4
 
 
 class Outcome(NamedTuple):
