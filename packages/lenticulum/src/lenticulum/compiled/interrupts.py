@@ -15,6 +15,7 @@ from lenticulum_core.threads import checkpoint
 # In multiply-adds. A checkpoint takes the GIL, and so may wait 5 ms for a busy thread.
 _BETWEEN_CHECKPOINTS = 10**8
 _ANY_TURN = 200
+MISS = 1000  # a wait for memory
 
 _WORK = ir.IntType(64)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lenticulum.compiled.compiling import kernel
+from lenticulum.compiled.interrupts import MISS, allow_interrupt
 from lenticulum.compiled.lanes import at
 from lenticulum.gaussian.kernels.records import Terms, node_of
 from lenticulum_core.arrays import Integers, Mask
@@ -24,6 +25,7 @@ def peel(terms: Terms, waiting: Mask, scratch: Integers, order: Integers, from_l
         for channel in range(batch.first_channel, batch.first_channel + batch.arity):
             node = node_of(terms, terms.channels[channel], term - batch.first_term)
             alive[term] += terms.sizes[node] > 0
+        allow_interrupt(MISS)
         if alive[term] > 1:
             for channel in range(batch.first_channel, batch.first_channel + batch.arity):
                 node = node_of(terms, terms.channels[channel], term - batch.first_term)
@@ -43,6 +45,7 @@ def peel(terms: Terms, waiting: Mask, scratch: Integers, order: Integers, from_l
             head += 1
         order[peeled], waiting[leaf] = leaf, False
         peeled += 1
+        allow_interrupt(MISS)
         term = which[leaf]
         if degree[leaf] == 0:
             continue

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lenticulum.compiled.compiling import step, subroutine
-from lenticulum.compiled.interrupts import allow_interrupt
+from lenticulum.compiled.interrupts import MISS, allow_interrupt
 from lenticulum.compiled.lanes import (
     LANES,
     Pointer,
@@ -233,6 +233,7 @@ def contract(
     for index in range(operands):
         operand, offsets = _operand(desk, index, axes), at(desk.offsets, index * size)
         _lay_out(net, domains, desk, operand, offsets, outer, axes)
+        allow_interrupt(MISS)
     for _ in range(blocks):
         allow_interrupt(size * operands)
         common = one(ring)  # of the inputs that are constant here; if it is 0, so is the block
@@ -248,6 +249,7 @@ def contract(
             for index in range(operands):
                 operand, offsets = _operand(desk, index, axes), at(desk.offsets, index * size)
                 values = at(memory, operand[HERE])
+                allow_interrupt(size + MISS)
                 if index >= inputs:
                     for k in range(size if fresh else 0):
                         block[k] = common

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lenticulum.compiled.compiling import flag, kernel, step, subroutine, wide
-from lenticulum.compiled.interrupts import allow_interrupt
+from lenticulum.compiled.interrupts import MISS, allow_interrupt
 from lenticulum.compiled.lanes import Pointer, at
 from lenticulum.tables.kernels.buckets import Buckets, Domains
 from lenticulum.tables.kernels.contraction import Desk, contract, describe
@@ -129,6 +129,7 @@ def _set_inputs(
     while child >= 0:
         slot = _add_message(net, domains, tree, desk, axes, slot, memory.up_at, child)
         floor, child = floor * memory.message_floors[child], tree.next_child[child]
+        allow_interrupt(MISS)
     return axes, slot, floor
 
 
@@ -174,7 +175,7 @@ def eliminate(
         if down and not wanted[node]:
             continue
         axes, slot, floor = _set_inputs(net, domains, tree, desk, memory, i)
-        allow_interrupt(count * domains.counts[node] * slot)
+        allow_interrupt((count * domains.counts[node] + 3 * MISS) * slot)
         up = at(values, memory.up_at + tree.message_at[i])
         if down and axes > 1:
             # The parent left its belief about the separator, in which this message is counted.
@@ -261,7 +262,7 @@ def choose(
             first = tree.first_term[i] if i >= 0 else barren[i]
             node = tree.order[i] if i >= 0 else net.scope[net.scope_at[first + 1] - 1]
             for rank in range(domains.counts[node]):
-                allow_interrupt(0)
+                allow_interrupt(MISS)
                 ranks[node], states[node] = rank, domains.states[net.state_at[node] + rank]
                 score, term, child = one(ring), first, tree.first_child[i] if i >= 0 else -1
                 while term >= 0:
