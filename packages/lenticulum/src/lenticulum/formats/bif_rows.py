@@ -71,13 +71,15 @@ class Rows:
         return self._checked(values[origins], origins)
 
     def _numbers(self, texts: Sequence[str], width: int) -> Array:
-        lists = list(map(str.split, map(str.replace, texts, repeat(","), repeat(" "))))
-        words = list(chain.from_iterable(lists))
-        if set(map(len, lists)) - {width}:
+        words = " ; ".join([*texts, ""]).replace(",", " ").split()
+        ends = slice(width, None, width + 1)
+        if len(words) != len(texts) * (width + 1) or words[ends].count(";") != len(texts):
+            lists = [text.replace(",", " ").split() for text in texts]
             index = next(i for i, own in enumerate(lists) if len(own) != width)
             raise self._error(
                 index, f"{self._names[-1]} needs {width} numbers here, not {len(lists[index])}"
             )
+        del words[ends]
         values = weights(words)
         if any_of(np.isnan(values)):
             index = int(np.isnan(values).argmax())

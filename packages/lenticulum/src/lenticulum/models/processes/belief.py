@@ -56,6 +56,8 @@ class FunctionBelief:
             return self._anywhere(self._layout.times.values)
         means, covs = self.posterior[self._state].moments()
         readout, order = self._chain.readout, self._layout.knot_of
+        if len(readout) == 1:  # numpy's matrix products are slow on a single column
+            return self._normal(means[order, 0] * readout, covs[order, 0, 0] * readout**2)
         variances = covs.reshape(len(covs), -1) @ outer(readout, readout).ravel()
         return self._normal((means @ readout)[order], variances[order])
 

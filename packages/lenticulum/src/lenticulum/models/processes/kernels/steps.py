@@ -27,6 +27,8 @@ _UNDERFLOWING = 1e-200  # a variance that the solver could not multiply by anoth
 @step
 def _top_integral(power: int, h: float, fading: float) -> float:
     """∫₀ʰ s^power · exp(−2s) ds, given exp(−2h): by a series where the closed form cancels."""
+    if power == 0:
+        return -math.expm1(-2 * h) / 2
     x, term, total = 2 * h, 1.0, 1.0
     if x < 0.25 + 0.4 * power:
         k = power + 2.0
