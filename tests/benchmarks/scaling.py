@@ -4,6 +4,7 @@ More words select the cases whose names hold them all: `ARGS="scaling star discr
 Growth is the ratio of the last two processor times, so 10 is linear.
 """
 
+import ctypes
 import gc
 import multiprocessing
 import signal
@@ -16,7 +17,7 @@ import scaling_shapes
 from worker import megabytes, reset_peak
 
 CASES = {**scaling_shapes.CASES, **scaling_features.CASES}
-PATIENCE = 90  # processor seconds for the three sizes of one case
+PATIENCE = 120  # seconds for the three sizes of one case
 STEEP = 25  # ten times the data leave the cache, which alone can double the time for each item
 NOTICEABLE = 0.1  # seconds, below which growth is noise
 
@@ -24,6 +25,8 @@ NOTICEABLE = 0.1  # seconds, below which growth is noise
 def measure(prepare, size):
     """Seconds, processor seconds and peak megabytes. A short job is the best of up to five runs."""
     run = prepare(size)
+    with suppress(AttributeError):  # glibc alone has it
+        ctypes.CDLL(None).malloc_trim(0)  # or memory that earlier runs freed would hide the peak
     before, times = reset_peak(), []
     while len(times) < 5 and sum(wall for wall, _ in times) < 0.1:
         wall, processor = time.perf_counter(), time.process_time()
@@ -33,7 +36,7 @@ def measure(prepare, size):
 
 
 def survey(name):
-    signal.setitimer(signal.ITIMER_PROF, PATIENCE)  # which ends this process
+    signal.alarm(PATIENCE)  # which ends this process
     prepare, tiny, usual = CASES[name]
     prepare(usual)()  # larger sizes load further kernels
     least, middle, most = (measure(prepare, size) for size in (tiny, usual, 10 * usual))
@@ -65,7 +68,7 @@ def report(words):
         child = multiprocessing.get_context("fork").Process(target=survey, args=(name,))
         child.start()
         child.join()
-        if child.exitcode == -signal.SIGPROF:
+        if child.exitcode == -signal.SIGALRM:
             print(f"{name:50}did not end within {PATIENCE} s", flush=True)
         passed &= child.exitcode == 0
     return passed

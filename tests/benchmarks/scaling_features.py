@@ -161,7 +161,7 @@ def relation(n, rng):
 
 
 @case("regression, Probit", 2_000, ln.Probit())
-@case("regression, Logistic", 300, ln.Logistic())
+@case("regression, Logistic", 1_000, ln.Logistic())
 def classification(n, rng, link):
     g, inputs = ln.FactorGraph(), rng.normal(size=(n, 8))
     w, f = g.variable("w", ln.Real(8)), g.variable("f", shape=n)
@@ -276,7 +276,7 @@ def games(n, rng):
     return partial(models.rate, first, second, rng.choice([-1, 1], n), time=rng.uniform(0, 999, n))
 
 
-@case("ratings, races", 200)
+@case("ratings, races", 1_000)
 def races(n, rng):
     return partial(
         models.rate_ranked, [rng.choice(5 + n // 5, 4, False).tolist() for _ in range(n)]

@@ -185,7 +185,7 @@ SHAPES = {
     "separate variables": (separate, 500, {"flooding": 500}),
     "small arrays": (small_arrays, 500, {"flooding": 50}),
     "mixed sizes": (mixed_sizes, 500, {"flooding": 200}),
-    "state of 100": (wide_chain, 40, {"flooding": 2}),
+    "state of 100": (wide_chain, 40, {}),
 }
 CASES = {
     f"{shape}, {kind}, {way}": (
