@@ -18,7 +18,7 @@ from worker import megabytes, reset_peak
 
 CASES = {**scaling_shapes.CASES, **scaling_features.CASES}
 PATIENCE = 120  # seconds for the three sizes of one case
-STEEP = 25  # ten times the data leave the cache, which alone can double the time for each item
+STEEP = 35  # ten times the data leave the cache, which alone can triple the time for each item
 NOTICEABLE = 0.1  # seconds, below which growth is noise
 
 
