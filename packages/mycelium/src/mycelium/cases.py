@@ -46,11 +46,12 @@ def given_data(model: Model) -> Model:
 def chosen(plate: Plate, choice: Choice, codes: Integers) -> list[Plate]:
     """The plates that remain when each factor takes the option with its code."""
     return [
-        part_of(_option(plate, choice, k), np.flatnonzero(codes == k)) for k in np.unique(codes)
+        part_of(option_of(plate, choice, k), np.flatnonzero(codes == k)) for k in np.unique(codes)
     ]
 
 
-def _option(plate: Plate, choice: Choice, code: int) -> Plate:
+def option_of(plate: Plate, choice: Choice, code: int) -> Plate:
+    """The plate in which every factor is one of the options."""
     ids = tuple(plate.ids[at] for at in choice.wires(code))
     return plate._replace(factor=choice.options[code], ids=ids)
 
@@ -99,7 +100,7 @@ def _with_leaves(
         yield plate
         return
     for part, (barren,) in _by_pattern(
-        plate, _leaves(model, _option(plate, choice, code), met)[None]
+        plate, _leaves(model, option_of(plate, choice, code), met)[None]
     ):
         assert isinstance(part.factor, Choice)
         options = [option.as_leaf() for option in part.factor.options]

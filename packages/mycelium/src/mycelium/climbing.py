@@ -16,8 +16,6 @@ from mycelium.variables import rows_at
 
 Values = Mapping[Space, Array]
 
-_MOST_ROUNDS = 500
-
 
 def likeliest(model: Model, answers: Answers) -> Values:
     """Each element's mean or likeliest state, taken alone."""
@@ -30,16 +28,19 @@ def likeliest(model: Model, answers: Answers) -> Values:
     }
 
 
-def climb(model: Model, values: Values, best: Callable[[Model, Values], Values]) -> Values:
+def climb(
+    model: Model, values: Values, best: Callable[[Model, Values], Values], rounds: int
+) -> tuple[Values, bool]:
     """Take turns: the best continuous values given the switches, then the other way round.
 
     A mixture is replaced by its components, each to the power of its share of the density there.
-    Neither step can lose. ``best`` maximises a model without choices.
+    Neither step can lose. ``best`` maximises a model without choices. Returns the last values, and
+    whether they stopped rising within so many ``rounds``.
     """
     choices = [(plate, plate.factor) for plate in model.plates if isinstance(plate.factor, Choice)]
     plain = [plate for plate in model.plates if not isinstance(plate.factor, Choice)]
     height = -np.inf
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(rounds):
         linear = [part for plate, choice in choices for part in _given(plate, choice, values)]
         values = {**values, **best(_only(model, [*plain, *linear], discrete=False), values)}
         tables = [_table(plate, choice, values) for plate, choice in choices if choice.labelled]
@@ -47,8 +48,8 @@ def climb(model: Model, values: Values, best: Callable[[Model, Values], Values])
             values = {**values, **best(_only(model, [*plain, *tables], discrete=True), values)}
         before, height = height, model.log_value(values)
         if before > -np.inf and not height > before + 1e-15 * abs(height):
-            break
-    return values
+            return values, True
+    return values, False
 
 
 def _option_logs(plate: Plate, choice: Choice, values: Values) -> Array:

@@ -33,6 +33,7 @@ from mycelium.model import Group, Model, groups_of
 from mycelium.passing import Engine
 from mycelium.posterior import Answers
 from mycelium.relinearising import LinearisedPlate
+from mycelium.resuming import continued, forgotten_since
 from mycelium.starting import Guesses, guessed
 from mycelium.variables import Ids, as_index
 from mycelium.wiring import Wiring
@@ -315,12 +316,12 @@ class Fusion:
 
     def _resume(self, earlier: Fusion, first: list[Site]) -> State | None:
         """Start from an earlier result's sites, wherever it had the same factors."""
-        old = {
-            (own.plate.key, number): (site, own.plate.size)
-            for (own, number, _, _), site in zip(earlier._places, earlier.state.sites, strict=True)
-        }
+        old, gone = {}, forgotten_since(earlier.model, self.model)
+        for (own, number, _, _), site in zip(earlier._places, earlier.state.sites, strict=True):
+            if len(kept := np.flatnonzero(~own.plate.meets(gone))):
+                old[own.plate.key, number] = site.take(kept), len(kept)
         sites = [
-            _continued(*old[own.plate.key, number], site, own.plate.size)
+            continued(*old[own.plate.key, number], site, own.plate.size)
             if (own.plate.key, number) in old
             else site
             for (own, number, _, _), site in zip(self._places, first, strict=True)
@@ -328,14 +329,3 @@ class Fusion:
         with suppress(ImproperBeliefError):
             return self.solve(sites)
         return None
-
-
-def _continued(old: Site, count: int, new: Site, size: int) -> Site:
-    """The ``old`` sites of the first ``count`` factors, then the ``new`` ones of the rest."""
-    if getattr(old, "dimension", None) != getattr(new, "dimension", None):
-        return new
-    positions = np.arange(size)
-    old = old.take(np.minimum(positions, count - 1))
-    if size <= count:
-        return old
-    return old.only(positions < count).multiply(new.only(positions >= count))

@@ -13,6 +13,7 @@ from lenticulum_core import (
     ConvergenceError,
     ImproperBeliefError,
     NoRuleError,
+    Prior,
     Reads,
 )
 from lenticulum_core.arrays import Seed
@@ -26,7 +27,7 @@ from mycelium.curved.placing import completed, given_points
 from mycelium.curved.terrain import survey, terms_of
 from mycelium.fusion import Fuser, Fusion
 from mycelium.graph import FactorGraph
-from mycelium.model import Model
+from mycelium.model import Model, Plate
 from mycelium.posterior import Posterior
 from mycelium.routes.by_descent import needs_descent
 from mycelium.routes.by_fusion import fuse
@@ -35,7 +36,7 @@ from mycelium.routes.choosing import by_best_route
 from mycelium.routes.request import Request
 from mycelium.schedules import Schedule
 from mycelium.starting import Guess, checked_guesses
-from mycelium.variables import Variable
+from mycelium.variables import Variable, as_array
 
 Start = Posterior | Mapping[Variable | str, Any] | None
 
@@ -91,7 +92,8 @@ def most_probable(
     model = _frozen(graph)
     for plate in model.plates:
         choice = plate.factor.as_choice()
-        if any(f.reads is Reads.CAVITIES for f in (choice.options if choice else [plate.factor])):
+        options = choice.options if choice else [plate.factor]
+        if any(f.reads is Reads.CAVITIES for f in options) or _projected_prior(model, plate):
             raise NoRuleError(
                 f"{model.describe(plate, 0)} matches means, and cannot find a mode. "
                 "Use infer(graph)."
@@ -101,11 +103,18 @@ def most_probable(
     )
     request = _with_options(request, start, max_components)
     try:
-        return _assignment(request, _solve(request))
+        best = _assignment(request, _solve(request))
     except ConvergenceError as error:
         if isinstance(error.posterior, Posterior):
             error.posterior = _assignment(request, error.posterior)
         raise
+    if not (best.converged or request.progress.capped):
+        raise ConvergenceError(
+            f"the climb to a mode was still rising after {request.progress.limit} rounds. "
+            "Set max_sweeps to go on for longer, or to accept what there is.",
+            best,
+        )
+    return best
 
 
 def propagate(
@@ -187,9 +196,12 @@ def _assignment(request: Request, posterior: Posterior) -> Assignment:
         and any(isinstance(p.factor, ProjectedChoice) for p in answers.model.plates)
     )
     values = likeliest(model, answers) if summed else answers.mode()
+    arrived = True
     if choices and not exact and not needs_descent(model):
-        values = climb(model, values, best)
-    return Assignment(request.graph, request.model, posterior, values, exact=exact)
+        values, arrived = climb(model, values, best, request.progress.limit)
+    assignment = Assignment(request.graph, request.model, posterior, values, exact=exact)
+    assignment.converged &= arrived
+    return assignment
 
 
 def _comparable(choice: Choice) -> bool:
@@ -212,10 +224,21 @@ def _with_options(request: Request, start: Start, max_components: int | None) ->
         raise TypeError(
             f"start must be an earlier result of infer or a dict, not {type(start).__name__}"
         )
-    for name in start or ():
+    # This graph's own result may have variables that have been forgotten since.
+    for name in () if start is None or start._owner is request.graph.identity else start:
         if name not in request.graph:
             raise ValueError(f"start is the result of another model, which has a variable {name!r}")
     return request._replace(start=start)
+
+
+def _projected_prior(model: Model, plate: Plate) -> bool:
+    """Whether it is a prior on an unknown, which the solvers would take as a Gaussian."""
+    factor, space = plate.factor, plate.factor.spaces[0]
+    if not isinstance(factor, Prior) or not is_continuous(space) or space.curved:
+        return False
+    if factor.as_choice() is not None or factor.sites() is not None:
+        return False
+    return not model.populations[space].known()[as_array(plate.ids[0])].all()
 
 
 def _frozen(graph: FactorGraph) -> Model:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -141,7 +142,7 @@ class _PlainSweeps:
         """Once damping has not helped, lower the power of the most restless factors."""
         fusion, moves = self._fusion, list(map(belief_distance, before, self._fusion.state.beliefs))
         softened = [
-            plate.soften(np.max(moves[part], axis=0) > moved / 10)
+            plate.soften(reduce(np.maximum, moves[part]) > moved / 10)
             for plate, part in fusion.parts()
             if plate.live and not plate.factor.log_concave and self.share <= _SHARE_BEFORE_POWER
         ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenticulum_core.arrays import Array, any_of, diagonal, outer
+from lenticulum_core.arrays import Array, any_of, diagonal, join, matvec, outer
 from lenticulum_core.batching import lazy
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
@@ -18,6 +18,7 @@ from lenticulum_core.sites.gaussian import GaussianSite
 from lenticulum_core.sites.quadratic import Quadratic
 
 _NEARLY_EXACT = 1e-8  # a variance, as a share of the widest branch's
+_SHARPEST = 1e-6
 _FLOOR = 0.5
 
 
@@ -43,13 +44,7 @@ class Branches:
 
     def __init__(self, sites: Sequence[GaussianSite], *, definite: bool = True) -> None:
         # A site cannot be exact for one branch only, so such rows get a tiny variance.
-        spreads = [
-            np.where(np.isfinite(s.variances), s.variances, 0.0)
-            / np.maximum((s.rows**2).sum(axis=-1), 1e-300)
-            for s in sites
-        ]
-        widest = max(float(spread.max(initial=0.0)) for spread in spreads) or 1.0
-        self.sites = [site.softened(_NEARLY_EXACT * widest) for site in sites]
+        self.sites = [site.softened(_NEARLY_EXACT * (widest(sites) or 1.0)) for site in sites]
         self._definite = definite
 
     def collapse(self, belief: Belief, log_priors: Array, power: Array) -> Collapsed:
@@ -62,12 +57,14 @@ class Branches:
             own = site.canonical(cavity.origin).quadratic
             assert own is not None
             pull = gradient + power * own.gradient.T
-            cov, log_det, definite = invert(precision + power * batch_last(own.precision, count))
-            mean = np.einsum("ijn,jn->in", cov, pull)
-            logs.append(
-                power * (site.log_scale + own.level)
-                + (np.einsum("in,in->n", mean, pull) - log_det) / 2
-            )
+            total = precision + power * batch_last(own.precision, count)
+            cov, log_det, definite = invert(total)
+            mean = _times(cov, pull)
+            mean += _times(cov, pull - _times(total, mean))  # or it misses a sharp row
+            # The height at the peak, since completing the square cancels badly for a sharp branch.
+            slope = gradient - _times(precision, mean) / 2
+            height = power * site.log_value(cavity.origin + mean.T) + (slope * mean).sum(axis=0)
+            logs.append(height - log_det / 2)
             means.append(mean)
             covs.append(cov)
             improper |= ~definite
@@ -84,7 +81,7 @@ class Branches:
             for w, m, cov in zip(weights, means, covs, strict=True)
         )
         bend = self._floored((invert(np.asarray(spread))[0] - precision) / power)
-        slope = (np.einsum("ijn,jn->in", precision, mean) - gradient) / power
+        slope = (_times(precision, mean) - gradient) / power
         quadratic = Quadratic(
             cavity.origin + mean.T, np.zeros(()), slope.T, np.moveaxis(bend, -1, 0)
         )
@@ -137,3 +134,40 @@ class Branches:
         quadratic = site.softened(_NEARLY_EXACT / (sharpest or 1.0)).canonical(origin).quadratic
         assert quadratic is not None
         return quadratic.broadcast_to(cavity.batch_shape)
+
+
+def widest(sites: Sequence[GaussianSite]) -> float:
+    """The largest variance of any row, along a unit vector."""
+    spreads = (np.where(s.variances < np.inf, s.variances, 0.0) / _lengths(s) for s in sites)
+    return max(float(spread.max(initial=0.0)) for spread in spreads)
+
+
+def blunted(sites: Sequence[GaussianSite], posterior: Belief) -> list[GaussianSite] | None:
+    """The branches, with no row too sharp for the sweeps to settle; None if none is.
+
+    A row is measured against the variances that cancel in it. Where all rows are exact, the only
+    scale that there is, in any units, is how far the posterior misses them.
+    """
+    mean, cov = posterior.moments()
+    least = [_SHARPEST * matvec(site.rows**2, diagonal(cov)) for site in sites]
+    if not widest(sites):
+        misses = join([(s.targets - matvec(s.rows, mean)) ** 2 / _lengths(s) for s in sites], 1)
+        scale = (misses.max(axis=-1) + diagonal(cov).sum(axis=-1))[..., None]
+        scale = np.maximum(scale, _SHARPEST * scale.max() or 1.0)
+        least = [_SHARPEST * scale * _lengths(site) for site in sites]
+    else:
+        sites = Branches(sites).sites
+    pairs = list(zip(sites, least, strict=True))
+    if not any(any_of(site.variances < own) for site, own in pairs):
+        return None
+    return [site.replace(variances=np.maximum(site.variances, own)) for site, own in pairs]
+
+
+def _lengths(site: GaussianSite) -> Array:
+    """The squared length of each row; 1 for a row of zeros."""
+    lengths = (site.rows**2).sum(axis=-1)
+    return np.where(lengths > 0, lengths, 1.0)
+
+
+def _times(matrices: Array, vectors: Array) -> Array:
+    return np.asarray(np.einsum("ijn,jn->in", matrices, vectors))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from lenticulum_core.arrays import Array, log_sum_exp
+from lenticulum_core.arrays import Array, all_of, log_sum_exp
 from lenticulum_core.batching import lazy
 from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
@@ -16,7 +16,7 @@ from lenticulum_core.discrete import Discrete
 from lenticulum_core.errors import NoRuleError
 from lenticulum_core.factor import Factor
 from lenticulum_core.mixtures.choice import Choice
-from lenticulum_core.mixtures.collapse import Branches, Collapsed
+from lenticulum_core.mixtures.collapse import Branches, Collapsed, blunted, widest
 from lenticulum_core.mixtures.subspace import in_basis, mapped, row_basis, split_shared
 from lenticulum_core.nonlinear.linearised import LinearisedFactor
 from lenticulum_core.reads import Reads
@@ -28,6 +28,7 @@ from lenticulum_core.sites.table import TableSite
 from lenticulum_core.spaces import Real
 
 _WEAK_START = 1e-2
+_VAGUE = 1e8  # the variance that exact rows start with, if there are no others
 
 
 class ProjectedChoice(Factor):
@@ -53,6 +54,7 @@ class ProjectedChoice(Factor):
     inverse: Array | None = None
     shared: GaussianSite | None = None
     power: Array = np.ones(())
+    blunt: Branches | None = None  # in place of linear ones that are too sharp
 
     def __init__(self, choice: Choice) -> None:
         self.channels, self.spaces = choice.channels, choice.spaces
@@ -86,8 +88,10 @@ class ProjectedChoice(Factor):
         return self.replace(power=power)
 
     def around(self, posteriors: Sequence[Belief]) -> Self:
-        if not any(option.reads is Reads.POSTERIORS for option in self.choice.options):
-            return self
+        if self.choice.exact:
+            proper = all_of(posteriors[0].proper())
+            sites = blunted(self._sites, posteriors[0]) if proper else None
+            return self if sites is None else self.replace(blunt=Branches(sites))
         options = [
             self._fixed(self._ask(k, option, posteriors)[0])
             if option.reads is Reads.POSTERIORS
@@ -144,7 +148,12 @@ class ProjectedChoice(Factor):
     def _starts(self) -> list[Site]:
         """Weak on the inputs, flat on labels, and on a parameter what its options begin with."""
         options, count = self.choice.options, self.choice.count
-        outlines = Branches([self._reduced(self._outline(option)) for option in options]).sites
+        outlines = [self._reduced(self._outline(option)) for option in options]
+        # Branches that each leave a direction free would together pin down what none of them does.
+        partial = all(site.rows.shape[-2] < site.dimension for site in outlines)
+        least = _VAGUE if partial else 0.0
+        outlines = [site.softened(widest(outlines) or _VAGUE) for site in outlines]
+        outlines = [site.replace(variances=site.variances + least) for site in outlines]
         sites: list[Site] = [reduce(GaussianSite.multiply, outlines).power(_WEAK_START / count)]
         for group, at in enumerate(self._others, 1):
             if isinstance(space := self.spaces[at], Discrete):
@@ -156,7 +165,7 @@ class ProjectedChoice(Factor):
 
     def _branches(self, beliefs: Sequence[Belief]) -> Branches:
         if not any(option.reads is Reads.CAVITIES for option in self.near.options):
-            return self._linear
+            return self.blunt or self._linear
         sites = [
             self._matched(k, beliefs) if option.reads is Reads.CAVITIES else self._site_of(option)
             for k, option in enumerate(self.near.options)
@@ -165,7 +174,11 @@ class ProjectedChoice(Factor):
 
     @lazy
     def _linear(self) -> Branches:
-        return Branches([self._site_of(option) for option in self.near.options])
+        return Branches(self._sites)
+
+    @lazy
+    def _sites(self) -> list[GaussianSite]:
+        return [self._site_of(option) for option in self.near.options]
 
     def _matched(self, k: int, cavities: Sequence[Belief]) -> GaussianSite:
         """The option's own site against the cavities, scaled to have the option's mass."""

@@ -38,7 +38,7 @@ from lenticulum_distributions.families.exponential import Support, expected_stat
 from lenticulum_distributions.families.gamma import Gamma, Positive
 from lenticulum_distributions.families.wishart import PositiveDefinite, Wishart
 
-_LOCAL_STEPS = 500
+_LOCAL_STEPS, _STEPS_TO_A_SEARCH, _SEARCH_STEPS = 500, 50, 80
 
 
 def noise_site(scatter: Array, space: Support, weight: Array | float = 1.0) -> NaturalSite:
@@ -208,10 +208,31 @@ class GaussianPrecision(Conjugate):
                 site = site.multiply(own.place(columns, size))  # type: ignore[attr-defined]
         return GaussianBelief.from_site(site, Real(size))
 
+    def _asked(self, cavities: Sequence[Belief], precision: Belief) -> Array:
+        """The natural parameters of the message to the precision, given a belief about it."""
+        relation = self._relation(error_site(precision, self._support, self._height))
+        return self.site(1, [self._joint(cavities, relation)]).natural  # type: ignore[attr-defined,no-any-return]
+
+    def _rescaled(self, cavities: Sequence[Belief], natural: Array) -> Array:
+        """Under vague priors plain steps creep, so the size of the scatter is found by bisection.
+
+        It strides the way that they lead until it has passed the first fixed point.
+        """
+        heading, passed, stride = None, np.False_, np.ones(())
+        for _ in range(_SEARCH_STEPS):
+            asked = self._asked(cavities, combine(cavities[-1], self._support.belief(natural)))
+            counts, scatter = natural[..., :1], natural[..., 1:]
+            sign = np.sign(((asked[..., 1:] - scatter) * scatter).sum(axis=-1, keepdims=True))
+            heading = sign if heading is None else heading
+            passed = passed | (sign != heading)
+            stride = np.where(passed, stride / 2, stride)
+            natural = join([counts, scatter * np.exp(sign * stride)], 1)
+        return natural
+
     def _settled(self, cavities: Sequence[Belief]) -> tuple[GaussianSite, Belief, Belief]:
         """The relation, the message to the precision and the belief about it, given each other."""
         precision = cavities[-1]
-        for _ in range(_LOCAL_STEPS):
+        for step in range(1, _LOCAL_STEPS + 1):
             relation = self._relation(error_site(precision, self._support, self._height))
             if not all(cavity.arrays() for cavity in cavities[:-1]):  # a free end absorbs any error
                 return (
@@ -219,11 +240,14 @@ class GaussianPrecision(Conjugate):
                     self._support.belief(np.zeros(self._support.statistic_count)),
                     precision,
                 )
-            message = self._support.belief(self.site(1, [self._joint(cavities, relation)]).natural)  # type: ignore[attr-defined]
+            natural = self._asked(cavities, precision)
+            if step % _STEPS_TO_A_SEARCH == 0:
+                natural = self._rescaled(cavities, natural)
+            message = self._support.belief(natural)
             before, precision = precision, combine(cavities[-1], message)
             if np.max(belief_distance(before, precision)) < 1e-9:
                 return relation, message, precision
         raise ConvergenceError(
-            f"the message of {self!r} did not settle in {_LOCAL_STEPS} steps, as when the priors "
-            "are vague. Use it in a graph, and leave the schedule out."
+            f"the message of {self!r} did not settle in {_LOCAL_STEPS} steps. "
+            "Use it in a graph, and leave the schedule out."
         )

@@ -8,103 +8,119 @@ from typing import NamedTuple
 import numpy as np
 
 from lenticulum.switching.kernels.passes import Chain
-from lenticulum_core import Choice, Discrete, GaussianBelief, GaussianSite, Reads, Space, TableSite
-from lenticulum_core.arrays import Array, Integers, all_of, any_of, join, log_sum_exp, matvec
+from lenticulum.switching.regimes import NotAChain as NotAChain
+from lenticulum.switching.regimes import Regimes, require
+from lenticulum_core import Choice, GaussianSite, Reads, Space, TableSite
+from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of, join, log_sum_exp, matvec
 from lenticulum_core.mixtures.messages import columns_of
-from mycelium.cases import data_of
+from mycelium.cases import data_of, part_of
 from mycelium.model import Model, Plate
 from mycelium.variables import as_array
 
 
-class NotAChain(Exception):
-    """The model has something that the kernel cannot take."""
-
-
 class SwitchingChain:
-    """x[t] follows x[t − 1] under regime s[t], which is a Markov chain; the rest are readings.
+    """x[t] follows x[t − 1] under the regime of step t, a Markov chain; the rest are readings.
 
-    ``first`` is the element of x[0] and ``first_regime`` that of s[0], which may not exist. One
+    ``first`` is the element of x[0], and ``opening`` what is known of it under every regime. One
     more regime may follow the last. Raises NotAChain for any other model.
     """
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        links = [plate for plate in model.plates if _is_link(model, plate)]
-        _require(len(links) == 1 and sum(isinstance(s, Discrete) for s in model.populations) == 1)
-        link, (self.regimes, self.space, _) = links[0], links[0].factor.spaces
-        ids = np.array([as_array(own) for own in link.ids])
-        self.steps, self.first, self.first_regime = (
-            link.size + 1,
-            int(ids[1, 0]),
-            int(ids[0, 0]) - 1,
-        )
-        _require(
-            all_of(ids - np.arange(link.size) == [[ids[0, 0]], [self.first], [self.first + 1]])
-        )
-        assert isinstance(self.regimes, Discrete)
-        self._count, population = self.regimes.size, model.populations[self.regimes]
-        _require(self.first_regime <= 0 and population.size - self.first_regime <= self.steps + 1)
-        self._tables = np.zeros((self.steps + 1, self._count, self._count))
-        for step in {0, self.steps}:  # a regime that does not exist has one state
-            if self.first_regime + step not in range(population.size):
-                self._tables[step, :, 1:] = -np.inf
-        if population.values is not None:
-            self._add_unary(np.arange(population.size), self.regimes.log_allowed(population.values))
+        links: list[Plate] = []
+        others: list[Plate] = []
+        for plate in model.plates:  # a loop gathers steps and readings that look alike in one plate
+            linking = _is_link(model, plate)
+            for kind, where in ((links, linking), (others, ~linking)):
+                kind += [part_of(plate, np.flatnonzero(where))] if any_of(where) else []
+        require(len(links) == 1)
+        link, self.space = links[0], links[0].factor.spaces[1]
+        ids = np.array([as_array(own) for own in link.ids[1:]])
+        self.steps, self.first = link.size + 1, int(ids[0, 0])
+        require(all_of(ids - np.arange(link.size) == [[self.first], [self.first + 1]]))
+        switches = [(link.factor.spaces[0], as_array(link.ids[0]), ids[1] - self.first)] + [
+            (p.factor.spaces[0], as_array(p.ids[0]), self._on_chain(p, 1)[1])
+            for p in others
+            if _is_linear_switch(p)
+        ]
+        self.regimes = Regimes(model, self.steps, switches)
+        self._count = self.regimes.count
+        self._tables = np.repeat(self.regimes.log_allowed()[:, None], self._count, axis=1)
+        self._add_observed_regimes()
         self._readings: list[_Reading] = []
         self._met: dict[Space, Integers] = {}
-        for plate in model.plates:
-            if plate is not link:
-                self._take(plate)
+        for plate in others:
+            self._take(plate)
         self.afterwards = self._tables[-1]
         self._tables[-2] += log_sum_exp(self.afterwards)
         self.packed, self.log_scale = self._pack(link)
 
-    def _add_unary(self, ids: Integers, logs: Array) -> None:
-        np.add.at(self._tables, ids - self.first_regime, logs[..., None, :])
+    def _add_observed_regimes(self) -> None:
+        for space, steps in self.regimes.step.items():
+            if (values := self._model.populations[space].values) is not None:
+                states = self.regimes.states(space, np.arange(len(steps)))
+                logs = np.where(np.isnan(values) | (values == states), 0.0, -np.inf)
+                np.add.at(self._tables, steps, logs[:, None])
 
     def _take(self, plate: Plate) -> None:
-        factor, ids = plate.factor, [as_array(own) for own in plate.ids]
-        if isinstance(factor, Choice) and factor.labelled and (branches := factor.branches()):
-            for regime, site in enumerate(branches):
-                self._take_readings(plate, site, regime)
-            _require(all_of(self._readings[-1].steps == ids[0] - self.first_regime))
+        factor = plate.factor
+        if _is_linear_switch(plate):
+            for branch, regimes in self._branches(plate):
+                self._take_readings(plate, branch, regimes.tolist())
             return
-        sites = (
-            factor.sites() if factor.reads is Reads.NOTHING and len(factor.groups) == 1 else None
-        )
-        site = sites[0] if sites else None  # type: ignore[assignment]
+        fixed = factor.reads is Reads.NOTHING and len(factor.groups) == 1
+        site = next(iter(factor.sites() or ()), None) if fixed else None
         if isinstance(site, GaussianSite):
-            self._take_readings(plate, site, -1)
-        elif isinstance(site, TableSite) and len(ids) == 1:
-            self._add_unary(ids[0], site.logs)
-        elif isinstance(site, TableSite) and len(ids) == 2 and all_of(ids[1] == ids[0] + 1):
-            np.add.at(
-                self._tables,
-                ids[1] - self.first_regime,
-                site.logs.reshape(*site.batch_shape, *site.shape),
-            )
+            self._take_readings(plate, site, [-1])
+        elif isinstance(site, TableSite):
+            self._take_table(plate, site)
         else:
             raise NotAChain
 
-    def _take_readings(self, plate: Plate, site: GaussianSite, regime: int) -> None:
+    def _branches(self, plate: Plate) -> Iterator[tuple[GaussianSite, Integers]]:
+        """Each site of a switch, and the regimes under which it holds."""
+        states = self.regimes.common_states(plate.factor.spaces[0], as_array(plate.ids[0]))
+        for state, site in enumerate(plate.factor.branches()):  # type: ignore[attr-defined]
+            yield site, np.flatnonzero(states == state)
+
+    def _take_table(self, plate: Plate, site: TableSite) -> None:
+        """Each channel is at the table's last step, or at the one before."""
+        channels = list(zip(plate.factor.spaces, map(as_array, plate.ids), strict=True))
+        steps = np.array([self.regimes.step[space][ids] for space, ids in channels])
+        lags = steps.max(axis=0) - steps
+        require(all_of((lags == lags[:, :1]) & (lags < 2)))
+        states = [
+            np.expand_dims(self.regimes.common_states(*channel), lag)
+            for channel, lag in zip(channels, lags[:, 0].tolist(), strict=True)
+        ]
+        logs = site.logs[..., np.ravel_multi_index(np.broadcast_arrays(*states), site.shape)]
+        np.add.at(self._tables, steps.max(axis=0), logs)
+
+    def _on_chain(self, plate: Plate, skip: int) -> tuple[int, Integers]:
+        """The one channel that is on the chain, not counting the first ``skip``, and its steps."""
+        steps = [as_array(own) - self.first for own in plate.ids[skip:]]
+        inside = [
+            (own >= 0) & (own < self.steps) & (space == self.space)
+            for space, own in zip(plate.factor.spaces[skip:], steps, strict=True)
+        ]
+        channels = [channel for channel, mask in enumerate(inside) if any_of(mask)]
+        require(len(channels) == 1 and all_of(inside[channels[0]]))
+        return channels[0], steps[channels[0]]
+
+    def _take_readings(self, plate: Plate, site: GaussianSite, regimes: list[int]) -> None:
         """One channel is on the chain. The others are data, or gaps that nothing else meets."""
-        skip = int(regime >= 0)
+        skip = int(regimes[0] >= 0)
         spaces, ids, data = (
             plate.factor.spaces[skip:],
             [as_array(own) for own in plate.ids[skip:]],
             data_of(self._model, plate)[skip:],
         )
-        inside = [
-            (own - self.first >= 0) & (own - self.first < self.steps) & (space == self.space)
-            for space, own in zip(spaces, ids, strict=True)
-        ]
-        on_chain = [channel for channel, mask in enumerate(inside) if any_of(mask)]
-        _require(len(on_chain) == 1 and all_of(inside[on_chain[0]]) and site.quadratic is None)
-        (channel,), columns = on_chain, columns_of(spaces)
-        for other in set(range(len(spaces))) - {channel} if regime <= 0 else ():
+        (channel, steps), columns = self._on_chain(plate, skip), columns_of(spaces)
+        require(site.quadratic is None)
+        for other in set(range(len(spaces))) - {channel} if regimes[0] <= 0 else ():
             gaps = ids[other][np.isnan(data[other]).any(axis=1)]
             met = self._met[spaces[other]] = np.append(self._met.get(spaces[other], gaps[:0]), gaps)
-            _require(len(np.unique(met)) == len(met))
+            require(len(np.unique(met)) == len(met))
         values, others = join(data, 1), np.setdiff1d(np.arange(site.dimension), columns[channel])
         if any_of(np.isnan(values[:, others])):
             site = site.multiply(
@@ -112,9 +128,8 @@ class SwitchingChain:
             ).marginal(columns[channel])
         elif len(others):
             site = site.fix(others, values[:, others])
-        self._readings.append(
-            _Reading(ids[channel] - self.first, regime, site.broadcast_to((plate.size,)))
-        )
+        site = site.broadcast_to((plate.size,))
+        self._readings += [_Reading(steps, regime, site) for regime in regimes]
 
     def _pack(self, link: Plate) -> tuple[Chain, float]:
         size, log_scale = self.space.dimension, 0.0
@@ -128,14 +143,14 @@ class SwitchingChain:
             np.zeros((self.steps, self._count, size + 1, size)),
         )
         maps[0] = np.eye(size)
-        for regime, site in enumerate(link.factor.branches()):  # type: ignore[attr-defined]
-            _require(
+        for regime, site in ((r, site) for site, own in self._branches(link) for r in own):
+            require(
                 site.rows.shape[-2] == size
                 and site.quadratic is None
                 and all_of(site.variances < np.inf)
             )
             sign, log_det = np.linalg.slogdet(site.rows[..., size:])
-            _require(all_of(sign))
+            require(all_of(sign))
             inverse = np.linalg.inv(site.rows[..., size:])
             maps[1:, regime] = -inverse @ site.rows[..., :size]
             noises[1:, regime, :size] = inverse * site.variances[..., None, :] @ inverse.mT
@@ -144,24 +159,24 @@ class SwitchingChain:
         table = np.concatenate([np.zeros((0, size + 4)), *self._rows()])
         table = table[np.argsort(table[:, 0], kind="stable")]
         opening = (table[:, 0] == 0) & (table[:, 1] < 0)
-        start = GaussianSite(table[opening, 4:], table[opening, 2], table[opening, 3])
-        prior, table = GaussianBelief.from_site(start, self.space), table[~opening]
-        _require(all_of(prior.proper()) and all_of(table[:, 3]) and np.isfinite(log_scale))
+        self.opening = GaussianSite(table[opening, 4:], table[opening, 2], table[opening, 3])
+        table = table[~opening]
+        require(all_of(table[:, 3]) and np.isfinite(log_scale))
         rows_at = np.searchsorted(table[:, 0], np.arange(self.steps + 1))
         chain = Chain(
-            np.vstack(prior.moments()[::-1]),
+            np.empty((size + 1, size)),  # the prior, which the solution fills in
             maps,
             noises,
             self._tables[:-1],
             table[:, 1:].copy(),
             rows_at,
         )
-        return chain, log_scale + float(start.log_integral())
+        return chain, log_scale
 
     def _rows(self) -> Iterator[Array]:
         """Each is (step, regime, target, variance, *coefficients)."""
         values = self._model.populations[self.space].values
-        _require(values is None or all_of(np.isnan(values[self.first : self.first + self.steps])))
+        require(values is None or all_of(np.isnan(values[self.first : self.first + self.steps])))
         for steps, regime, site in self._readings:
             heads = np.stack(
                 np.broadcast_arrays(steps[:, None], regime, site.targets, site.variances), axis=-1
@@ -175,14 +190,15 @@ class _Reading(NamedTuple):
     site: GaussianSite
 
 
-def _is_link(model: Model, plate: Plate) -> bool:
+def _is_linear_switch(plate: Plate) -> bool:
     factor = plate.factor
-    if not (isinstance(factor, Choice) and factor.labelled and factor.branches()):
-        return False
-    unobserved = all(all_of(np.isnan(values)) for values in data_of(model, plate)[1:])
-    return len(factor.spaces) == 3 and factor.spaces[1] == factor.spaces[2] and unobserved
+    return isinstance(factor, Choice) and factor.labelled and bool(factor.branches())
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise NotAChain
+def _is_link(model: Model, plate: Plate) -> Mask:
+    """Which factors are switches from one hidden element to the next."""
+    spaces = plate.factor.spaces
+    if not (_is_linear_switch(plate) and len(spaces) == 3 and spaces[1] == spaces[2]):
+        return np.zeros(plate.size, dtype=bool)
+    hidden = np.isnan(join(data_of(model, plate)[1:], 1)).all(axis=1)
+    return np.asarray(hidden & (as_array(plate.ids[2]) == as_array(plate.ids[1]) + 1))

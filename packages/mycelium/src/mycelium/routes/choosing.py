@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
 from lenticulum_core import (
     Choice,
@@ -19,14 +17,14 @@ from lenticulum_core import (
 )
 from mycelium.cases import given_data
 from mycelium.families import FamilyFuser
-from mycelium.fusion import Fuser, Fusion
 from mycelium.model import Model
-from mycelium.posterior import Answers, Posterior
+from mycelium.posterior import Posterior
 from mycelium.projection import ProjectedMessages
 from mycelium.routes.by_cases import by_cases
 from mycelium.routes.by_descent import by_descent, needs_descent
 from mycelium.routes.by_flat_descent import by_flat_descent
 from mycelium.routes.by_fusion import fuse
+from mycelium.routes.by_merging import by_merging
 from mycelium.routes.by_schedule import pass_messages
 from mycelium.routes.request import Request
 from mycelium.wiring import Wiring
@@ -83,11 +81,8 @@ def _with_fusers(request: Request, as_written: Model) -> Posterior:
             "exact=True, but the switches and mixtures have too many cases. Raise max_components."
         )
     request.progress.reset()
-    for fuser in request.fusers if choices and request.power == 1 else ():
-        if answers := fuser.shortcut(as_written, partial(_solve_plain, request.fusers)):
-            return Posterior(
-                request.graph, answers, method="merging", exact=False, converged=True, sweeps=1
-            )
+    if choices and request.power == 1 and (posterior := by_merging(request, as_written)):
+        return posterior
     if choices and request.summing:  # the marginals are where the climb to a mode begins
         request = request._replace(fusers=request.summing)
     return request.finished(by_flat_descent(request) or fuse(request), "elimination")
@@ -116,10 +111,6 @@ def _with_loopy_tables(request: Request) -> Posterior | None:
 
 def _is_table(factor: Factor) -> bool:
     return factor.exact and all(isinstance(space, Discrete) for space in factor.spaces)
-
-
-def _solve_plain(fusers: Sequence[Fuser], model: Model) -> Answers:
-    return Fusion(model, fusers)
 
 
 def _by_tree(request: Request, *, merging: bool) -> Posterior | None:

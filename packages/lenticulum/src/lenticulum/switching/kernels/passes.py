@@ -16,7 +16,7 @@ from lenticulum.compiled.compiling import allocating_kernel, subroutine
 from lenticulum_core.arrays import LOG_TWO_PI, ROUNDING, Array, Integers
 
 _CROSS, _AHEAD, _WORK, _TOTAL, _OWN, _ZERO = range(6)  # the spare arrays
-_MOST_WIDENING = 1.5
+_MOST_WIDENING = 1.15  # it compounds from step to step, and at 1.5 some stretches blow up
 _ATTEMPTS = 12
 
 
