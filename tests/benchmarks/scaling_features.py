@@ -96,7 +96,7 @@ def parts(n, rng):
     )
 
 
-@case("beliefs, samples reweighted", 50_000)
+@case("beliefs, samples reweighted", 200_000)
 def reweighted(n, rng):
     cloud = rng.normal(size=(n, 3))
     return lambda: ln.project(ln.combine(ln.SampleBelief(cloud), gaussians(rng))).cov
