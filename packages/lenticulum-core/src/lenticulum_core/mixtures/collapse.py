@@ -47,7 +47,9 @@ class Branches:
         self.sites = [site.softened(_NEARLY_EXACT * (widest(sites) or 1.0)) for site in sites]
         self._definite = definite
 
-    def collapse(self, belief: Belief, log_priors: Array, power: Array) -> Collapsed:
+    def collapse(
+        self, belief: Belief, log_priors: Array, power: Array, *, floored: bool
+    ) -> Collapsed:
         """In natural parameters about the cavity's origin, where a flat cavity is no trouble."""
         cavity = self._natural(belief)
         count, size = cavity.gradient.shape
@@ -80,7 +82,8 @@ class Branches:
             w * (cov + (m - mean)[:, None] * (m - mean))
             for w, m, cov in zip(weights, means, covs, strict=True)
         )
-        bend = self._floored((invert(np.asarray(spread))[0] - precision) / power)
+        bend: Array = (invert(np.asarray(spread))[0] - precision) / power
+        bend = self._floored(bend) if floored else bend
         slope = (_times(precision, mean) - gradient) / power
         quadratic = Quadratic(
             cavity.origin + mean.T, np.zeros(()), slope.T, np.moveaxis(bend, -1, 0)

@@ -54,6 +54,7 @@ class ProjectedChoice(Factor):
     inverse: Array | None = None
     shared: GaussianSite | None = None
     power: Array = np.ones(())
+    floored = True  # whether sites are kept from negative precisions
     blunt: Branches | None = None  # in place of linear ones that are too sharp
 
     def __init__(self, choice: Choice) -> None:
@@ -113,7 +114,7 @@ class ProjectedChoice(Factor):
         if beliefs is None:
             return self._starts()
         collapsed = self._branches(beliefs).collapse(
-            beliefs[0], self._label_logs(beliefs), self.power
+            beliefs[0], self._label_logs(beliefs), self.power, floored=self.floored
         )
         sites: list[Site] = [collapsed.site]
         if self.choice.labelled:

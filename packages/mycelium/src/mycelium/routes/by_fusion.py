@@ -15,7 +15,7 @@ from lenticulum_core import (
     Real,
 )
 from lenticulum_core.mixtures.projected import ProjectedChoice
-from mycelium.convergence import Progress
+from mycelium.convergence import Progress, Sweep
 from mycelium.fusion import Fusion
 from mycelium.marching import fits, march
 from mycelium.model import Model, Plate
@@ -26,11 +26,46 @@ from mycelium.starting import Guesses
 from mycelium.variables import as_array
 
 _CROWD = 3
+_TRIAL, _MOST_UNFLOORED = 25, 120  # sweeps
 _PATIENCE = 12  # sweeps of Gauss–Newton from a rough start
 
 
 def fuse(request: Request) -> Fusion:
     """Solve by elimination, iterating whatever has no fixed site."""
+    fusion = _fuse_safely(request)
+    wanted = request.progress.converged and not request.summing
+    return (_without_floors(request, fusion) if wanted else None) or fusion
+
+
+def _without_floors(request: Request, first: Fusion) -> Fusion | None:
+    """A floor under a choice's site lets it settle, but is overconfident where it binds.
+
+    So the sweeps go on without, and give up at the first sign of trouble.
+    """
+    if not any(isinstance(plate.factor, ProjectedChoice) for plate in first.model.plates):
+        return None
+    plates = [
+        p._replace(factor=p.factor.replace(floored=False))
+        if isinstance(p.factor, ProjectedChoice)
+        else p
+        for p in first.model.plates
+    ]
+
+    def watch(sweep: Sweep) -> None:
+        if any(plate.stuck for plate in fusion.adaptive) or (
+            sweep.number > _TRIAL and sweep.step > 0.1
+        ):
+            raise StopIteration
+
+    progress = Progress(request.progress.tol, _MOST_UNFLOORED, watch)
+    with suppress(ImproperBeliefError):
+        fusion = Fusion(first.model._replace(plates=plates), request.fusers, request.power, first)
+        settle(fusion, progress)
+        return fusion if progress.converged else None
+    return None
+
+
+def _fuse_safely(request: Request) -> Fusion:
     plates = []
     for plate in request.model.plates:
         factor = plate.factor
