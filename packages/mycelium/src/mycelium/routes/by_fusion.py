@@ -13,7 +13,9 @@ from lenticulum_core import (
     LinearisedFactor,
     Reads,
     Real,
+    Space,
 )
+from lenticulum_core.arrays import Array
 from lenticulum_core.mixtures.projected import ProjectedChoice
 from mycelium.convergence import Progress, Sweep
 from mycelium.fusion import Fusion
@@ -103,7 +105,9 @@ def _from_better_start(model: Model, progress: Progress, settled: Callable[..., 
     with suppress(ValueError, ImproperBeliefError):
         first = settled((), _PATIENCE)
         flat = [(s, range(own.size)) for s, own in model.populations.items() if isinstance(s, Real)]
-        means = {space: first.marginal(space, ids).moments()[0] for space, ids in flat}
+        means: dict[Space, Array] = {
+            space: first.marginal(space, ids).moments()[0] for space, ids in flat
+        }
         if fits(model, means) if progress.converged else len(progress.steps) >= progress.limit:
             return first
     return _likelier(progress, first, lambda: settled(march(model)))
