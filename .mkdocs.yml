@@ -65,6 +65,7 @@ nav:
       - ratings.md
       - distributions.md
       - particles.md
+      - mixed-models.md
       - files.md
       - plots.md
       - interop.md

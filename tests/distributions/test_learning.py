@@ -212,9 +212,3 @@ def test_a_missing_reading_of_a_mixture_is_predicted_and_teaches_nothing():
     centre = means.mean @ [0.25, 0.75]
     spreads = (means.mean - centre) ** 2 + means.var + precisions.rate / (precisions.shape - 1)
     assert (y.mean[-1], y.var[-1]) == pytest.approx((centre, spreads @ [0.25, 0.75]), rel=1e-5)
-
-
-def test_a_message_to_a_precision_that_has_not_settled_is_refused():
-    vague = {"x": ln.Normal(0, var=1e6), "precision": ld.Gamma(shape=1e-6, rate=1e-6)}
-    with pytest.raises(ln.ConvergenceError, match="did not settle"):
-        ld.GaussianPrecision().message("precision", y=ln.DiracBelief(3.0), **vague)

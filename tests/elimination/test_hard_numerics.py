@@ -215,3 +215,15 @@ def test_fitted_values_under_covariates_far_from_zero_need_no_pivoted_route(offs
     assert_allclose(post[fitted].mean, data @ hat, atol=1e-15 * offset)
     assert_allclose(post[fitted].var, [np.diag(hat)] * 2, rtol=1e-14 * offset)
     assert_allclose(post.joint(fitted[1, 3], fitted[1, 4]).cov, hat[3:5, 3:5], atol=1e-16 * offset)
+
+
+@pytest.mark.parametrize("offset", [1e8, 1e9])
+def test_exact_outputs_of_a_covariate_far_from_zero(offset):
+    design = np.column_stack([np.ones(50), offset + np.random.default_rng(0).normal(size=50)])
+    g = ln.FactorGraph()
+    f = g.variable("f", shape=50)
+    g.add(ln.Dot(design), g.variable("w", ln.Real(2)), f)
+    g.add(ln.Prior(ln.Normal(0.0, var=1)), f)
+    centred = design - [0, offset]
+    leverages = np.diag(centred @ np.linalg.pinv(centred))
+    np.testing.assert_allclose(ln.infer(g)[f].var, leverages, rtol=1e-4)

@@ -184,7 +184,8 @@ def test_inputs_are_matched_by_their_times():
     days = pd.date_range("2021-01-01", periods=60)
     x = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), days)
     y, model = (x @ [1, 5]).drop(days[10:13]), StateSpace(Regression(), noise=1e-4)
-    np.testing.assert_allclose(model.smooth(y, inputs=x[::-1]).state.mean[0], [1, 5])
+    weights = model.smooth(y, inputs=x[::-1]).states_of("regression")
+    np.testing.assert_allclose(weights.mean[0], [1, 5])
     with pytest.raises(ValueError, match="no row for 2021-03-02"):
         model.forecast(y, 3, inputs=x)
 

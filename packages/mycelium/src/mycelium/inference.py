@@ -22,9 +22,9 @@ from mycelium.assignment import Assignment
 from mycelium.cases import given_data
 from mycelium.climbing import Values, climb, likeliest
 from mycelium.convergence import Progress, Sweep
-from mycelium.curved.chart import is_continuous
-from mycelium.curved.placing import completed, given_points
-from mycelium.curved.terrain import survey, terms_of
+from mycelium.descent.chart import is_continuous
+from mycelium.descent.placing import completed, given_points
+from mycelium.descent.terrain import survey, terms_of
 from mycelium.fusion import Fuser, Fusion
 from mycelium.graph import FactorGraph
 from mycelium.model import Model, Plate

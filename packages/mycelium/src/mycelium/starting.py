@@ -64,7 +64,9 @@ def checked_guesses(graph: FactorGraph, start: Mapping[Variable | str, Any]) -> 
             values, variances = (
                 np.broadcast_to(a, (*handle.shape, a.shape[-1])) for a in (values, diagonal(cov))
             )
-        flat = (None if a is None else a.reshape(handle.size, a.shape[-1]) for a in (values, variances))
+        flat = (
+            None if a is None else a.reshape(handle.size, a.shape[-1]) for a in (values, variances)
+        )
         guesses.append(Guess(space, as_array(handle.ids()), *flat))  # type: ignore[arg-type]
     return guesses
 

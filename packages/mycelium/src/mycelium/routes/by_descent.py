@@ -6,15 +6,15 @@ import numpy as np
 
 from lenticulum_core import Choice, ContradictionError, Real
 from mycelium.convergence import Progress
-from mycelium.curved.beacons import beacons_of
-from mycelium.curved.chart import Carried, Lifted, charted, is_continuous
-from mycelium.curved.descent import Descent
-from mycelium.curved.judging import Logs, as_switches, judge
-from mycelium.curved.peak import Peak, discrete_part
-from mycelium.curved.placing import given_points
-from mycelium.curved.rings import Rings
-from mycelium.curved.starts import first_starts, has_other_ties, other_starts
-from mycelium.curved.terrain import Points, Survey, survey, terms_of
+from mycelium.descent.beacons import beacons_of
+from mycelium.descent.chart import Carried, Lifted, charted, is_continuous
+from mycelium.descent.judging import Logs, as_switches, judge
+from mycelium.descent.peak import Peak, discrete_part
+from mycelium.descent.placing import given_points
+from mycelium.descent.rings import Rings
+from mycelium.descent.starts import first_starts, has_other_ties, other_starts
+from mycelium.descent.stepping import Descent
+from mycelium.descent.terrain import Points, Survey, survey, terms_of
 from mycelium.enumeration import Cases, WeightedCases
 from mycelium.fusion import Fusion
 from mycelium.graph import resolve

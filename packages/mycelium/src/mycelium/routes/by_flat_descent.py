@@ -8,10 +8,10 @@ import numpy as np
 
 from lenticulum_core import ImproperBeliefError, LinearisedFactor, Real
 from lenticulum_core.arrays import any_of
-from mycelium.curved.descent import Descent
-from mycelium.curved.peak import Peak, discrete_part
-from mycelium.curved.placing import given_points
-from mycelium.curved.terrain import Points, Survey, Term, has_exact_rows, survey, terms_of
+from mycelium.descent.peak import Peak, discrete_part
+from mycelium.descent.placing import given_points
+from mycelium.descent.stepping import Descent
+from mycelium.descent.terrain import Points, Survey, Term, has_exact_rows, survey, terms_of
 from mycelium.fusion import Fusion
 from mycelium.marching import fits, march
 from mycelium.routes.by_descent import resumed

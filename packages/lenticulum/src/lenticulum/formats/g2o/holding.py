@@ -10,7 +10,7 @@ from lenticulum.formats.g2o.records import Records
 from lenticulum.formats.text import Source
 from lenticulum_core.arrays import Array, Integers, Mask
 from lenticulum_core.manifolds.spaces import Motions
-from mycelium.curved.placing import connected_parts
+from mycelium.descent.placing import connected_parts
 from mycelium.variables import as_array
 
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 from lenticulum_core import Space
 from lenticulum_core.arrays import Array
 from mycelium import Assignment, FactorGraph, Posterior
-from mycelium.curved.chart import is_continuous
-from mycelium.curved.placing import completed, given_points
+from mycelium.descent.chart import is_continuous
+from mycelium.descent.placing import completed, given_points
 from mycelium.starting import checked_guesses
 
 Values: TypeAlias = Posterior | Assignment | Mapping[Any, Any] | None

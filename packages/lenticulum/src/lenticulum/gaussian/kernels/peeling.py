@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from lenticulum.compiled.compiling import kernel
+from lenticulum.compiled.compiling import kernel, step
 from lenticulum.compiled.interrupts import MISS, allow_interrupt
-from lenticulum.compiled.lanes import at
+from lenticulum.compiled.lanes import Pointer, at
 from lenticulum.gaussian.kernels.records import Terms, node_of
 from lenticulum_core.arrays import Integers, Mask
+
+
+@step
+def _goes_before(terms: Terms, node: int, other: int, degree: Pointer, which: Pointer) -> bool:
+    """Whether two leaves are all that is left of a tree, and ``node`` is the effect."""
+    if degree[node] != 1 or degree[other] != 1 or which[node] != which[other]:
+        return False
+    batch = terms.batches[terms.batch_of[which[node]]]
+    output = terms.channels[batch.first_channel + batch.arity - 1]
+    return node_of(terms, output, which[node] - batch.first_term) == node
 
 
 @kernel
@@ -39,6 +49,8 @@ def peel(terms: Terms, waiting: Mask, scratch: Integers, order: Integers, from_l
     while head < tail:
         if from_last:
             tail -= 1
+            if tail > head and _goes_before(terms, queue[tail - 1], queue[tail], degree, which):
+                queue[tail - 1], queue[tail] = queue[tail], queue[tail - 1]
             leaf = queue[tail]
         else:
             leaf = queue[head]

@@ -15,7 +15,7 @@ from lenticulum_core.arrays import LOG_TWO_PI, Array, Integers, Mask, any_of, ma
 from lenticulum_core.manifolds.product import product_of
 from lenticulum_core.nonlinear.losses import misfits, reweighted
 from mycelium.cases import part_of
-from mycelium.curved.terrain import Points, Term, terms_of
+from mycelium.descent.terrain import Points, Term, terms_of
 from mycelium.model import Model, meetings
 from mycelium.posterior import Answers
 from mycelium.variables import Ids, as_array

@@ -10,8 +10,8 @@ from lenticulum_core import Real
 from lenticulum_core.arrays import any_of
 from lenticulum_core.manifolds.spaces import Motions
 from lenticulum_core.nonlinear.search import start_pattern
-from mycelium.curved.placing import askew, completed, floating, given_points, rotations_first
-from mycelium.curved.terrain import Points, Survey, Term, survey
+from mycelium.descent.placing import askew, completed, floating, given_points, rotations_first
+from mycelium.descent.terrain import Points, Survey, Term, survey
 from mycelium.fusion import Fuser
 from mycelium.model import Model
 

@@ -19,11 +19,11 @@ from lenticulum_core import (
 from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of
 from lenticulum_core.site_factor import SiteFactor
 from mycelium.cases import part_of
-from mycelium.curved.ambiguous import Ambiguous, Flip
-from mycelium.curved.beacons import Beacons, beacons_of
-from mycelium.curved.chart import Carried
-from mycelium.curved.placing import completed
-from mycelium.curved.terrain import Points, survey, terms_of
+from mycelium.descent.ambiguous import Ambiguous, Flip
+from mycelium.descent.beacons import Beacons, beacons_of
+from mycelium.descent.chart import Carried
+from mycelium.descent.placing import completed
+from mycelium.descent.terrain import Points, survey, terms_of
 from mycelium.marching import fits
 from mycelium.marching.turns import turns_of
 from mycelium.model import Model, Plate

@@ -17,8 +17,8 @@ from lenticulum_core import (
 )
 from lenticulum_core.arrays import Array, Integers, log_sum_exp, outer
 from lenticulum_core.beliefs.tangent import gaussian_at
-from mycelium.curved.beacons import Modes
-from mycelium.curved.chart import Carried
+from mycelium.descent.beacons import Modes
+from mycelium.descent.chart import Carried
 from mycelium.model import Group
 from mycelium.variables import Ids, as_array
 

@@ -16,8 +16,8 @@ import numpy as np
 from lenticulum_core import GaussianSite, LinearisedFactor
 from lenticulum_core.arrays import Array, Integers, any_of, join, matvec
 from mycelium.convergence import Progress
-from mycelium.curved.descent import Descent
-from mycelium.curved.terrain import Points, Survey, Term, peaks_of, survey
+from mycelium.descent.stepping import Descent
+from mycelium.descent.terrain import Points, Survey, Term, peaks_of, survey
 from mycelium.fusion import Solution
 
 Logs = Mapping[int, Array]  # for each term with options, (factors, options)

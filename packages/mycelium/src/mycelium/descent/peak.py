@@ -9,9 +9,9 @@ import numpy as np
 from lenticulum_core import Belief, Choice, NoRuleError, Space
 from lenticulum_core.arrays import Array, log_sum_exp
 from lenticulum_core.batching import lazy
-from mycelium.curved.chart import Carried, is_continuous
-from mycelium.curved.descent import Descent
-from mycelium.curved.terrain import Survey
+from mycelium.descent.chart import Carried, is_continuous
+from mycelium.descent.stepping import Descent
+from mycelium.descent.terrain import Survey
 from mycelium.fusion import Fuser, Fusion
 from mycelium.model import Group, Model, Past
 from mycelium.posterior import Answers

@@ -10,7 +10,7 @@ from lenticulum_core import Belief, Factor, NoRuleError, Real, Space
 from lenticulum_core.arrays import Array, join
 from lenticulum_core.manifolds.charted import Charted, from_chart
 from lenticulum_core.manifolds.product import product_of
-from mycelium.curved.terrain import Points
+from mycelium.descent.terrain import Points
 from mycelium.model import Group, Model, Plate, Population
 from mycelium.posterior import Answers
 from mycelium.variables import Ids, rows_at

@@ -14,8 +14,8 @@ import numpy as np
 from lenticulum_core import GaussianSite, LinearisedFactor, Real, Space
 from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of, join, matvec
 from lenticulum_core.manifolds.spaces import Motions
-from mycelium.curved.chart import is_continuous
-from mycelium.curved.terrain import Points, Term
+from mycelium.descent.chart import is_continuous
+from mycelium.descent.terrain import Points, Term
 from mycelium.fusion import Fuser, stepper
 from mycelium.marching import march
 from mycelium.model import Group, Model

@@ -12,8 +12,8 @@ import numpy as np
 from lenticulum_core import Space
 from lenticulum_core.arrays import EPSILON, Array
 from mycelium.convergence import Progress
-from mycelium.curved.chart import in_steps, is_continuous
-from mycelium.curved.terrain import Points, Survey, Term, has_exact_rows, survey
+from mycelium.descent.chart import in_steps, is_continuous
+from mycelium.descent.terrain import Points, Survey, Term, has_exact_rows, survey
 from mycelium.fusion import Fuser, stepper
 from mycelium.model import Group, Model
 from mycelium.relinearising import searched

@@ -1,1 +1,0 @@
-"""Models with angles, rotations or poses: find the mode, then solve in the flat chart there."""

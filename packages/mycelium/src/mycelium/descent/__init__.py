@@ -1,0 +1,1 @@
+"""Gauss–Newton to a mode, on flat or curved spaces, and the Gaussian in the chart there."""
