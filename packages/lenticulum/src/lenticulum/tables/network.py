@@ -34,7 +34,7 @@ class Network:
         counts = [model.populations[space].size for space in self.spaces]
         firsts = list(accumulate(counts, initial=0))
         self.first_node: dict[Space, int] = dict(zip(self.spaces, firsts, strict=False))
-        self.own_nodes = self._node_count = firsts[-1]
+        self._node_count = firsts[-1]
         self._group_ends: list[int] = []
         scopes: list[Integers] = [_NO_INTEGERS]
         values: list[Array] = [np.zeros(0)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
@@ -51,14 +52,20 @@ def by_merging(request: Request, as_written: Model) -> Posterior | None:
         request.progress.record(0.0)
     if answers is None:
         return None
-    converged, sweeps = request.progress.converged, len(request.progress.steps)
+    progress = request.progress
     return Posterior(
-        request.graph, answers, method="merging", exact=False, converged=converged, sweeps=sweeps
+        request.graph,
+        answers,
+        method="merging",
+        exact=False,
+        converged=progress.converged,
+        sweeps=len(progress.steps),
+        history=progress.history,
     )
 
 
 def _shortcut(request: Request, model: Model) -> Answers | None:
-    found = (f.shortcut(model, lambda plain: Fusion(plain, request.fusers)) for f in request.fusers)
+    found = (f.shortcut(model, partial(Fusion, fusers=request.fusers)) for f in request.fusers)
     return next((answers for answers in found if answers), None)
 
 

@@ -6,6 +6,7 @@ import datetime
 import operator
 import re
 import sys
+import warnings
 from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -194,7 +195,9 @@ def _odd_frequency(labels: Any) -> Any:
     """That of a pandas index whose steps follow a calendar of their own, such as "BMS"."""
     if not _is_pandas(labels) or labels.dtype.kind != "M":
         return None
-    name = labels.freq or labels.inferred_freq
+    with warnings.catch_warnings():  # of a change from names to offsets, both of which serve
+        warnings.filterwarnings("ignore", ".*inferred_freq")
+        name = labels.freq or labels.inferred_freq
     offset = name and sys.modules["pandas"].tseries.frequencies.to_offset(name)
     plain = offset is None or _PLAIN.fullmatch(type(offset).__name__) or offset.freqstr == "B"
     return None if plain else offset

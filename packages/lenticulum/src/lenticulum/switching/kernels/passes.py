@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lenticulum.compiled.compiling import allocating_kernel, subroutine
+from lenticulum.compiled.interrupts import allow_interrupt
 from lenticulum_core.arrays import LOG_TWO_PI, ROUNDING, Array, Integers
 
 _CROSS, _AHEAD, _WORK, _TOTAL, _OWN, _ZERO = range(6)  # the spare arrays
@@ -245,7 +246,9 @@ def smooth(chain: Chain, states: Array, logs: Array, earlier: Array) -> float:
     steps, count, size = chain.maps.shape[:3]
     parts, weights = np.empty((2, count, count, size + 1, size)), np.empty(count)
     spare, filtered, evidence = np.zeros((_ZERO + 1, size + 1, size)), np.empty(states.shape), 0.0
+    work = 10 * count**2 * states.shape[-1] ** 3
     for t in range(steps):
+        allow_interrupt(work)
         for j in range(count):
             for i in range(count):
                 old, before = (
@@ -264,6 +267,7 @@ def smooth(chain: Chain, states: Array, logs: Array, earlier: Array) -> float:
         for j in range(count):
             logs[t, j] -= total
     for t in range(steps - 1, 0, -1):
+        allow_interrupt(work)
         for j in range(count):
             _revise(chain, t, j, filtered, states[t, j], spare, parts[0, j], weights, earlier[t, j])
             for i in range(count):
