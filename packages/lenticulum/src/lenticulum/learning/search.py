@@ -17,14 +17,13 @@ _FLAT = 1e-5  # a curvature, in units of the scales
 
 
 class Summit(NamedTuple):
-    """Where a search ended. ``curvature`` is the negated Hessian in units of ``scales``."""
+    """Where a search ended."""
 
     point: Array
     value: float
     gradient: Array
     scales: Array
     idle: Mask  # coordinates that can go on without end in some direction, to no effect
-    curvature: Array
     converged: bool
 
 
@@ -42,24 +41,28 @@ def climb(evidence: Evidence, value: float, method: str, tol: float) -> Summit:
         point, value, gradient = _optimise(evidence, point, scales, method, tol)
         views = [_look_along(evidence, point, value, i, s) for i, s in enumerate(scales)]
         scales, idle = np.array([v.scale for v in views]), np.array([v.idle for v in views])
-        summit = Summit(point, value, gradient, scales, idle, np.zeros(0), False)
+        summit = Summit(point, value, gradient, scales, idle, False)
         best = max(views, key=lambda view: view.value)
         if best.value > value + _NOTICEABLE / 10:
             point = best.point
             continue
+        # On a ridge the slope by some logarithm stays near 1, however far the search has gone.
+        level = np.abs(gradient).max() < 1e-2 and np.sum((gradient * scales) ** 2) < tol / 10
+        if level and evidence.logarithmic.all():
+            return summit._replace(converged=True)
         curvature = curvature_at(evidence, summit, _CURVATURE_STEP)
         strengths, axes = np.linalg.eigh(curvature)
         pulls = axes.T @ (gradient * scales * ~idle)
         left = np.sum(pulls**2 / np.maximum(np.abs(strengths), _FLAT)) / 2
         allowed = tol * (1e3 if attempt else 1)  # what a second run leaves is rounding
-        summit = summit._replace(curvature=curvature, converged=left < allowed)
+        summit = summit._replace(converged=left < allowed)
         if summit.converged:
             break
     return summit
 
 
 def curvature_at(evidence: Evidence, summit: Summit, step: float) -> Array:
-    """By differences of the gradient to one side. Idle coordinates get none."""
+    """The negated Hessian in units of the scales, from one side. Idle coordinates get none."""
     point, scales, busy = summit.point, summit.scales, ~summit.idle
     rows = np.zeros((len(point), len(point)))
     for index in np.flatnonzero(busy):
@@ -74,8 +77,8 @@ def curvature_at(evidence: Evidence, summit: Summit, step: float) -> Array:
 
 def covariance_root(evidence: Evidence, summit: Summit) -> tuple[Array, Mask]:
     """R with R·Rᵀ the coordinates' covariance, in units of the scales; and those that have none."""
-    behind = curvature_at(evidence, summit, -_CURVATURE_STEP)
-    curvature = (summit.curvature + behind) / 2 + np.diag(summit.idle.astype(float))
+    ahead, behind = (curvature_at(evidence, summit, s) for s in (_CURVATURE_STEP, -_CURVATURE_STEP))
+    curvature = (ahead + behind) / 2 + np.diag(summit.idle.astype(float))
     strengths, axes = np.linalg.eigh(curvature)
     firm = strengths > 10 * _FLAT
     root = axes[:, firm] / np.sqrt(strengths[firm]) * ~summit.idle[:, None]
@@ -106,7 +109,9 @@ def _optimise(
 
     def stop_when_level(intermediate_result: object) -> None:
         gains.append(max(value for _, value, _ in visited))
-        if smooth and len(gains) > 2 and gains[-1] - gains[-3] < tol + 1e-14 * abs(gains[-1]):
+        before, last = np.diff([-np.inf, np.nan, *gains][-3:])
+        # Gains that shrink fast leave about last² / before to come.
+        if smooth and max(last * min(last / (before + 1e-300), 1.0), 1e-4 * before) < tol / 10:
             raise StopIteration
 
     gains: list[float] = []

@@ -47,8 +47,11 @@ class Component:
             f"{self.name} moves in whole steps, but the times are not whole steps apart"
         )
 
-    def guess(self, param: str, roughness: float) -> Constraint:
-        """Where to start learning, if the readings' differences have variance ``roughness``."""
+    def guess(self, param: str, roughness: float, rows: int) -> Constraint:
+        """Where to start learning, if the readings' differences have variance ``roughness``.
+
+        What changes slowly starts so as to add that much over all the ``rows``.
+        """
         return Positive(roughness / 4)
 
     def parts(self) -> list[Component]:
@@ -112,8 +115,8 @@ class Trend(Component):
         cov = self.params["slope_var"] * t ** np.array([[3, 2], [2, 1]]) / [[3, 2], [2, 1]]
         return np.eye(2) + t * np.eye(2, k=1), cov + self.params["level_var"] * t * np.diag([1, 0])
 
-    def guess(self, param: str, roughness: float) -> Constraint:
-        return Positive(roughness / (4 if param == "level_var" else 1000))
+    def guess(self, param: str, roughness: float, rows: int) -> Constraint:
+        return Positive(roughness / (4 if param == "level_var" else 4 * rows))
 
 
 class Season(Component):
@@ -152,8 +155,8 @@ class Season(Component):
             )
         return self._turns(spans), self.params["var"] * spans[:, None, None] * np.eye(size)
 
-    def guess(self, param: str, roughness: float) -> Constraint:
-        return Positive(roughness / (20 if self.harmonics is None else 1000))
+    def guess(self, param: str, roughness: float, rows: int) -> Constraint:
+        return Positive(roughness / (20 if self.harmonics is None else 4 * rows))
 
     def _turns(self, spans: Array) -> Array:
         first = 2 * np.arange(self.harmonics or 0)
@@ -191,7 +194,7 @@ class AutoRegression(Component):
         cov = solve_discrete_lyapunov(block.transition, block.cov)
         return block._replace(start=Gaussian(np.zeros(self.order), (cov + cov.T) / 2))
 
-    def guess(self, param: str, roughness: float) -> Constraint:
+    def guess(self, param: str, roughness: float, rows: int) -> Constraint:
         first = 0.5 * np.eye(self.order)[0]
         return Stationary(first) if param == "coefficients" else Positive(roughness / 2)
 
@@ -213,8 +216,8 @@ class Regression(Component):
         each = np.broadcast_to(np.eye(size), (len(spans), size, size))
         return each, self.params["var"] * spans[:, None, None] * each
 
-    def guess(self, param: str, roughness: float) -> Constraint:
-        return Positive(roughness / 1000)
+    def guess(self, param: str, roughness: float, rows: int) -> Constraint:
+        return Positive(roughness / (4 * rows))
 
 
 class Matrices(Component):
@@ -263,7 +266,7 @@ class Matrices(Component):
             drive = np.einsum("...ij,...j->...i", control, inputs)
         return Block(transition, cov, loading, self.start, drive)
 
-    def guess(self, param: str, roughness: float) -> Constraint:
+    def guess(self, param: str, roughness: float, rows: int) -> Constraint:
         return Positive(np.full(self.size, roughness / 4))
 
     def _matrix(self, key: str) -> Array:

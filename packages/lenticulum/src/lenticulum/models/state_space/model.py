@@ -71,7 +71,7 @@ class StateSpace:
             owner, _, key = name.rpartition(".")
             if value is None and owner:
                 component = next(c for c in self.components if c.name == owner)
-                value = component.guess(key, float(roughness.mean()))
+                value = component.guess(key, float(roughness.mean()), series.values.shape[-2])
             initial[name] = value or Positive(np.squeeze(roughness) / 4)
         if not initial:
             raise ValueError("every parameter is given. Leave those to learn as None.")
