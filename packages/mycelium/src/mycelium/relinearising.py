@@ -18,7 +18,7 @@ from lenticulum_core import (
 from lenticulum_core.arrays import Array, all_of, any_of, diagonal, matvec
 from mycelium.adaptive import AdaptivePlate
 
-_SHORTEST = 2.0**-12
+SHORTEST = 2.0**-12
 _SUFFICIENT = 0.1  # of the gain that the linear model promises
 _SMALL = 0.3  # deviations; sigma points settle near the mode and not on it, so this is not searched
 
@@ -143,13 +143,15 @@ def step_length(lines: Sequence[_Line | None]) -> float:
     if (share := searched(gain, sum(line.promise for line in long))) is not None:
         return share
     # Sigma points do not follow the gradient, so their step may gain nothing at any length.
-    return 0.5 if all(line.defined(0.5) for line in known) else _SHORTEST
+    return 0.5 if all(line.defined(0.5) for line in known) else SHORTEST
 
 
-def searched(gain: Callable[[float], float], promise: float) -> float | None:
+def searched(
+    gain: Callable[[float], float], promise: float, shortest: float = SHORTEST
+) -> float | None:
     """The longest share of a step whose ``gain`` is a fair part of its ``promise``."""
     share = 1.0
-    while share > _SHORTEST:
+    while share > shortest:
         if gain(share) >= _SUFFICIENT * share * promise:
             return share
         share /= 2

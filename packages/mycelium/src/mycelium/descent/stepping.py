@@ -16,7 +16,7 @@ from mycelium.descent.chart import in_steps, is_continuous
 from mycelium.descent.terrain import Points, Survey, Term, has_exact_rows, survey
 from mycelium.fusion import Fuser, stepper
 from mycelium.model import Group, Model
-from mycelium.relinearising import searched
+from mycelium.relinearising import SHORTEST, searched
 
 _MEMORY = 5  # steps that are mixed
 _QUICK = 0.15  # a ratio of successive steps
@@ -66,19 +66,22 @@ class Descent:
         self._refuse_undefined(here)
         lengths: list[float] = []
         past: list[tuple[Array, Array]] = []
-        fresh, slow = True, False
+        fresh, was_fresh, slow = True, False, False
         while progress.running and not _hopeless(lengths, patience):
             step, length = self._step(here, fresh=fresh)
             blur = self._blur = self._blur if lengths and lengths[-1] < 1 else _blur(here)
-            if not (fresh or slow) and length > _QUICK * lengths[-1]:
-                fresh, (step, length) = True, self._step(here, fresh=True)
-            slow = length < 1 and bool(lengths) and (slow or length > _QUICK * lengths[-1])
+            quick = not lengths or length <= _QUICK * lengths[-1]
+            mixing = length < 1 and bool(lengths) and (slow or (fresh and was_fresh and not quick))
+            there, taken = self._mixed(here, step, past) if mixing else (None, step)
+            if there is None and (fresh or quick or slow):
+                there, share = self._along(here, step, length, whole=not fresh)
+                past, taken = [], share * step
+            if there is None or (there is here and not fresh):
+                fresh = True  # the last factorisation no longer serves
+                continue
+            slow, was_fresh = mixing, fresh
             lengths.append(length)
             left = _distance_left(lengths, blur, here.cost)
-            there, taken = self._mixed(here, step, past) if slow else (None, step)
-            if there is None:
-                there, share = self._along(here, step, length)
-                past, taken = [], share * step
             past = [*past[-_MEMORY:], (step, taken)]
             gain, promise = here.cost - there.cost, length**2 / 2
             predicted = gain >= promise / 2 - _rounding(here.cost, blur)
@@ -100,18 +103,19 @@ class Descent:
         return survey(self.terms, points, heat, here)
 
     def _along(
-        self, here: Survey, step: Array, length: float, heat: float = 1.0
+        self, here: Survey, step: Array, length: float, heat: float = 1.0, *, whole: bool = False
     ) -> tuple[Survey, float]:
-        """The longest share of a step that gains enough; or none of it."""
-        tried: dict[float, Survey] = {}
+        """The longest share of a step that gains enough, if any; perhaps only the ``whole``."""
+        tried: list[Survey] = []  # the last alone, as each holds every Jacobian
         exact, slack = has_exact_rows(here.sites), _rounding(here.cost, self._blur)
 
         def gain(share: float) -> float:
-            there = tried[share] = self._moved(here, share * step, heat)
+            tried.clear()
+            tried.append(there := self._moved(here, share * step, heat))
             return math.inf if exact and there.cost < math.inf else here.cost - there.cost + slack
 
-        share = searched(gain, length**2 / 2)
-        return (here, 0.0) if share is None else (tried[share], share)
+        share = searched(gain, length**2 / 2, 0.5 if whole else SHORTEST)
+        return (here, 0.0) if share is None else (tried[0], share)
 
     def _mixed(
         self, here: Survey, step: Array, past: list[tuple[Array, Array]]
