@@ -48,7 +48,7 @@ HOMES = {
     "lenticulum_distributions": "distributions",
     "lenticulum_particles": "particles",
     "mycelium": "graphs",
-    "mycelium.fusion": "extending",
+    "mycelium.fusing.fusion": "extending",
 }
 
 

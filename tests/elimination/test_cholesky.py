@@ -8,7 +8,7 @@ import lenticulum as ln
 from lenticulum.fusers import GaussianFuser
 from lenticulum.gaussian import ordering, routing, safeguards, supernodes
 from lenticulum_core import GaussianSite
-from mycelium.model import Group
+from mycelium.graphs.model import Group
 from support import oracle
 
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from lenticulum_core import density_messages, site_messages, table_messages
 from lenticulum_core.arrays import Array, Seed, join
 from lenticulum_core.batching import Batched, stack
 from lenticulum_core.beliefs.base import Belief
@@ -16,6 +15,7 @@ from lenticulum_core.beliefs.trivial import TrivialBelief
 from lenticulum_core.discrete import Discrete, require_truth_values
 from lenticulum_core.display import listed
 from lenticulum_core.errors import NoRuleError
+from lenticulum_core.messages import densities, gaussian, tables
 from lenticulum_core.products import log_overlap
 from lenticulum_core.reads import Reads
 from lenticulum_core.sites.base import Site
@@ -98,7 +98,7 @@ class Factor(Batched):
         try:
             return bound.send(*arguments)
         except NoRuleError:
-            if (message := density_messages.send(bound, *arguments)) is None:
+            if (message := densities.send(bound, *arguments)) is None:
                 raise
             return message
 
@@ -205,8 +205,8 @@ class Factor(Batched):
         if site := self._natural_site():
             return site.space.belief(site.natural)
         if all(isinstance(space, Discrete) for space in self.spaces):
-            return table_messages.send(self, target, cavities)
-        return site_messages.send(self, target, cavities, rng)
+            return tables.send(self, target, cavities)
+        return gaussian.send(self, target, cavities, rng)
 
     def integrate(self, cavities: Sequence[Belief], rng: np.random.Generator) -> Array:
         """log ∫ factor · Π cavities: the local log-partition."""
@@ -215,8 +215,8 @@ class Factor(Batched):
             scale = site.log_scale - message.site().log_scale  # type: ignore[union-attr]
             return np.asarray(scale + log_overlap(message, cavities[0]))
         if all(isinstance(space, Discrete) for space in self.spaces):
-            return table_messages.integrate(self, cavities)
-        return site_messages.integrate(self, cavities, rng)
+            return tables.integrate(self, cavities)
+        return gaussian.integrate(self, cavities, rng)
 
     def bind_to(self, incoming: Mapping[str, Belief]) -> tuple[Self, list[Belief]]:
         """The factor bound to the spaces of some beliefs, and a cavity for every channel."""

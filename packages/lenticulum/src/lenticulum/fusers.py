@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from lenticulum_core import Discrete, Real, Site, Space
 from lenticulum_core.arrays import Integers
 from mycelium import Fused
-from mycelium.model import Group, Model, groups_of
-from mycelium.passing import Engine
-from mycelium.posterior import Answers
-from mycelium.wiring import Wiring
+from mycelium.graphs.model import Group, Model, groups_of
+from mycelium.passing.running import Engine
+from mycelium.passing.wiring import Wiring
+from mycelium.results.posterior import Answers
 
 
 @dataclass(eq=False)

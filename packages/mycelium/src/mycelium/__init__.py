@@ -1,20 +1,20 @@
 """Factor graphs, schedules and message passing. It knows no concrete factor."""
 
-from mycelium.assignment import Assignment
-from mycelium.bethe import bethe_free_energy, counting_number
 from mycelium.convergence import Sweep
-from mycelium.fusion import Fused, Fuser, Solution
-from mycelium.graph import FactorGraph
+from mycelium.fusing.fusion import Fused, Fuser, Solution
+from mycelium.graphs.graph import FactorGraph
+from mycelium.graphs.variables import Variable
 from mycelium.inference import infer, misfit, most_probable, propagate
-from mycelium.posterior import Draws, Posterior
-from mycelium.schedules import (
+from mycelium.passing.bethe import bethe_free_energy, counting_number
+from mycelium.passing.schedules import (
     FloodingSchedule,
     ResidualSchedule,
     Schedule,
     SequentialSchedule,
     TreeSchedule,
 )
-from mycelium.variables import Variable
+from mycelium.results.assignment import Assignment
+from mycelium.results.posterior import Draws, Posterior
 
 __version__ = "0.1.0"
 

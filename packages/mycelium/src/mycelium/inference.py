@@ -18,25 +18,25 @@ from lenticulum_core import (
 )
 from lenticulum_core.arrays import Seed
 from lenticulum_core.mixtures.projected import ProjectedChoice
-from mycelium.assignment import Assignment
-from mycelium.cases import given_data
-from mycelium.climbing import Values, climb, likeliest
+from mycelium.branches.cases import given_data
+from mycelium.branches.climbing import Values, climb, likeliest
 from mycelium.convergence import Progress, Sweep
 from mycelium.descent.chart import is_continuous
-from mycelium.descent.placing import completed, given_points
+from mycelium.descent.points import Given, points_of
 from mycelium.descent.terrain import survey, terms_of
-from mycelium.fusion import Fuser, Fusion
-from mycelium.graph import FactorGraph
-from mycelium.model import Model, Plate
-from mycelium.posterior import Posterior
+from mycelium.fusing.fusion import Fuser, Fusion
+from mycelium.graphs.graph import FactorGraph
+from mycelium.graphs.model import Model, Plate
+from mycelium.graphs.variables import Variable, as_array
+from mycelium.passing.schedules import Schedule
+from mycelium.results.assignment import Assignment
+from mycelium.results.posterior import Posterior
 from mycelium.routes.by_descent import needs_descent
 from mycelium.routes.by_fusion import fuse
 from mycelium.routes.by_schedule import pass_messages
 from mycelium.routes.choosing import by_best_route
 from mycelium.routes.request import Request
-from mycelium.schedules import Schedule
 from mycelium.starting import Guess, checked_guesses
-from mycelium.variables import Variable, as_array
 
 Start = Posterior | Mapping[Variable | str, Any] | None
 
@@ -134,20 +134,14 @@ def propagate(
         return pass_messages(request)
 
 
-def misfit(
-    graph: FactorGraph, values: Posterior | Assignment | Mapping[Any, Any] | None = None
-) -> float:
+def misfit(graph: FactorGraph, values: Given = None) -> float:
     """Half the sum of the squared, whitened residuals of the continuous factors, or their losses.
 
     It is taken at a result's means, at values by variable, or by default at ``graph.start``.
     Variables without a value are placed by following the factors.
     """
-    given = graph.start if values is None else values
-    if not isinstance(given, Mapping):
-        given = {name: given[name] for name in given if is_continuous(graph[name].space)}
-    model = given_data(_frozen(graph))
-    points = completed(model, given_points(model, checked_guesses(graph, given)))  # type: ignore[arg-type]
-    return survey(list(terms_of(model).values()), points).cost
+    terms = terms_of(given_data(_frozen(graph))).values()
+    return survey(list(terms), points_of(graph, values, complete=True)).cost
 
 
 def _solve(request: Request) -> Posterior:

@@ -18,9 +18,9 @@ from lenticulum_core import (
 )
 from lenticulum_core.arrays import Array, Integers, all_of, any_of, diagonal
 from lenticulum_core.mixtures.messages import columns_of
-from mycelium.graph import FactorGraph, resolve
-from mycelium.model import Group
-from mycelium.variables import Variable, as_array
+from mycelium.graphs.graph import FactorGraph, resolve
+from mycelium.graphs.model import Group
+from mycelium.graphs.variables import Variable, as_array
 
 
 class Guess(NamedTuple):

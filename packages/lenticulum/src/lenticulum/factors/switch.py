@@ -17,9 +17,9 @@ from lenticulum_core import (
     Site,
     Space,
     TableSite,
-    table_messages,
 )
 from lenticulum_core.arrays import Array
+from lenticulum_core.messages import tables
 
 
 class Switch(Choice):
@@ -98,14 +98,14 @@ class Switch(Choice):
 
     def send(self, target: int, cavities: Sequence[Belief], rng: np.random.Generator) -> Belief:
         return (
-            table_messages.send(self, target, cavities)
+            tables.send(self, target, cavities)
             if self._discrete()
             else super().send(target, cavities, rng)
         )
 
     def integrate(self, cavities: Sequence[Belief], rng: np.random.Generator) -> Array:
         return (
-            table_messages.integrate(self, cavities)
+            tables.integrate(self, cavities)
             if self._discrete()
             else super().integrate(cavities, rng)
         )

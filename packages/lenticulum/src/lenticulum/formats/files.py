@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 
 from lenticulum.formats.bif import bif_lines, read_bif
-from lenticulum.formats.g2o.points import Values
 from lenticulum.formats.g2o.reading import read_g2o
 from lenticulum.formats.g2o.writing import g2o_lines
 from lenticulum.formats.saving import encoded, replace_all
@@ -16,6 +15,7 @@ from lenticulum.formats.uai import evidence_lines, read_evidence, read_uai, uai_
 from lenticulum_core import FormatError
 from lenticulum_core.nonlinear.losses import Loss
 from mycelium import FactorGraph
+from mycelium.descent.points import Given
 
 _DISCRETE = {".bif": (read_bif, bif_lines), ".uai": (read_uai, uai_lines)}
 
@@ -51,7 +51,7 @@ def write(
     path: str | os.PathLike[str],
     *,
     evidence: str | os.PathLike[str] | None = None,
-    values: Values = None,
+    values: Given = None,
 ) -> None:
     """Save a graph as ``.bif``, ``.uai`` or ``.g2o``, gzipped if the name ends in ``.gz``.
 

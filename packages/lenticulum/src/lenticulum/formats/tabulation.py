@@ -10,7 +10,7 @@ from lenticulum.formats.text import MOST_ENTRIES
 from lenticulum_core import Discrete, GateSite, TableSite
 from lenticulum_core.arrays import Array
 from mycelium import FactorGraph
-from mycelium.model import Plate, groups_of
+from mycelium.graphs.model import Plate, groups_of
 
 
 class Entry(NamedTuple):

@@ -16,7 +16,7 @@ from lenticulum.gaussian.solution import GaussianSolution
 from lenticulum.gaussian.unknowns import Unknowns
 from lenticulum_core import GaussianSite, Reads, Real, Site, Space
 from lenticulum_core.arrays import Array
-from mycelium.model import Group, Model
+from mycelium.graphs.model import Group, Model
 
 
 class FusedGaussians:

@@ -14,7 +14,7 @@ from lenticulum.gaussian.kernels.peeling import peel
 from lenticulum.gaussian.problem import Problem
 from lenticulum_core import Space
 from lenticulum_core.arrays import Integers, Mask, all_of
-from mycelium.variables import Ids, as_array, as_index
+from mycelium.graphs.variables import Ids, as_array, as_index
 
 _HEAD_START = 500  # coordinates that the first thread gets through while the second wakes up
 

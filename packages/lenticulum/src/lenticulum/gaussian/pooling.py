@@ -12,8 +12,8 @@ import numpy as np
 from lenticulum_core import GaussianSite, Reads, Real
 from lenticulum_core.arrays import Array, Integers, all_of, identity
 from lenticulum_core.sites.quadratic import Quadratic
-from mycelium.model import Group, Model
-from mycelium.variables import Ids, as_index
+from mycelium.graphs.model import Group, Model
+from mycelium.graphs.variables import Ids, as_index
 
 _SCALAR = Real()
 

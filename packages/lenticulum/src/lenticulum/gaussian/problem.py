@@ -10,7 +10,7 @@ from lenticulum.gaussian.kernels.records import BATCH, CHANNEL, Terms
 from lenticulum.gaussian.unknowns import Unknowns
 from lenticulum_core import GaussianSite, Reads, TooLargeError
 from lenticulum_core.arrays import Array, any_of, matvec
-from mycelium.model import Group
+from mycelium.graphs.model import Group
 
 _MOST_TERMS = 2**31 - 1
 

@@ -14,8 +14,8 @@ from lenticulum.gaussian.conditionals import Conditionals
 from lenticulum.gaussian.factorization import Factorization
 from lenticulum_core import ContradictionError, GaussianSite, Space
 from lenticulum_core.arrays import ROUNDING, Array, Integers, Mask, all_of, matvec
-from mycelium.model import Group
-from mycelium.variables import as_index
+from mycelium.graphs.model import Group
+from mycelium.graphs.variables import as_index
 
 _PROBE_ROUNDING = 1e-10  # a random direction never cancels this far by chance
 _NULL_RESIDUAL = 1e-11

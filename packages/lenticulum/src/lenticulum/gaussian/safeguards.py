@@ -18,7 +18,7 @@ from lenticulum.gaussian.problem import Problem
 from lenticulum.gaussian.rooted import RootedFactorization
 from lenticulum_core import GaussianSite, ImproperBeliefError, TooLargeError
 from lenticulum_core.arrays import EPSILON, Array, Integers, all_of, any_of
-from mycelium.model import Group
+from mycelium.graphs.model import Group
 
 _LOOSE = LOOSE_MEAN | LOOSE_VARIANCE
 _MOST_DELAYED = 300  # coordinates, which all end up in one dense front

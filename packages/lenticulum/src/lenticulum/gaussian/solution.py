@@ -21,8 +21,8 @@ from lenticulum_core import (
 )
 from lenticulum_core.arrays import Array, Integers, all_of, frozen, join, matvec, outer
 from lenticulum_core.batching import lazy
-from mycelium.model import Group, listing
-from mycelium.variables import Ids, as_index, rows_at
+from mycelium.graphs.model import Group, listing
+from mycelium.graphs.variables import Ids, as_index, rows_at
 
 _INDEPENDENT = 1e-9  # the smallest singular value of a flat direction, among unit rows
 

@@ -12,8 +12,8 @@ from lenticulum.gaussian.kernels.records import SPAN
 from lenticulum_core import GaussianSite, Real, Space, TooLargeError
 from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of, diagonal, identity, join
 from lenticulum_core.batching import lazy
-from mycelium.model import Group, Model
-from mycelium.variables import Ids, as_array, as_index, rows_at
+from mycelium.graphs.model import Group, Model
+from mycelium.graphs.variables import Ids, as_array, as_index, rows_at
 
 _WIDEST_SPACE = 2**16 - 1
 

@@ -16,8 +16,8 @@ from lenticulum.learning.score import Score, Unknown
 from lenticulum_core import LenticulumError
 from lenticulum_core.arrays import Array
 from mycelium import FactorGraph, Posterior
-from mycelium.cases import given_data
-from mycelium.fusion import Fusion
+from mycelium.branches.cases import given_data
+from mycelium.fusing.fusion import Fusion
 
 _SITE_STEP = 1e-6  # sites are smooth and nearly exact, so a short step on one side does
 _EVIDENCE_STEP = 3e-4  # in units of a coordinate's scale

@@ -15,7 +15,7 @@ from lenticulum_core import ConvergenceError, ImproperBeliefError
 from lenticulum_core.arrays import Array, any_of
 from lenticulum_core.batching import lazy
 from mycelium import FactorGraph
-from mycelium.model import listing
+from mycelium.graphs.model import listing
 
 if TYPE_CHECKING:
     from lenticulum.learning.evidence import Evidence

@@ -13,8 +13,8 @@ from lenticulum_core import GaussianSite, Site
 from lenticulum_core.arrays import Array, all_of, identity
 from lenticulum_core.batching import lazy
 from mycelium import Fused
-from mycelium.model import Group, Model
-from mycelium.variables import Ids
+from mycelium.graphs.model import Group, Model
+from mycelium.graphs.variables import Ids
 
 
 class ReusingFuser(GaussianFuser):

@@ -13,8 +13,8 @@ from lenticulum.learning.reuse import same_data, same_gaps, same_ids
 from lenticulum_core import Belief, GaussianSite, LinearisedFactor, Reads, Site, TableSite
 from lenticulum_core.arrays import EPSILON, Array, all_of, any_of, diagonal, matvec
 from lenticulum_core.batching import lazy
-from mycelium.fusion import Fusion
-from mycelium.model import Model, Plate, groups_of
+from mycelium.fusing.fusion import Fusion
+from mycelium.graphs.model import Model, Plate, groups_of
 
 _MOST_ROUNDING = 1e-5  # in the slope by the logarithm of a variance
 

@@ -15,7 +15,7 @@ from lenticulum_core import Belief, Discrete, MixtureBelief, SampleBelief, belie
 from lenticulum_core.arrays import Array, all_of, any_of
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
-from mycelium.display import clipped
+from mycelium.results.display import clipped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

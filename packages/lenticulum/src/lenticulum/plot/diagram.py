@@ -10,10 +10,10 @@ import numpy as np
 
 from lenticulum.factors.conditional import Conditional
 from lenticulum_core.arrays import all_of
-from mycelium.display import clipped
-from mycelium.model import Model
-from mycelium.outline import Link, links_of, observed_count
-from mycelium.variables import Declaration, Ids, as_array
+from mycelium.graphs.model import Model
+from mycelium.graphs.outline import Link, links_of, observed_count
+from mycelium.graphs.variables import Declaration, Ids, as_array
+from mycelium.results.display import clipped
 
 _MOST_NODES, _MOST_NAMED_FACTORS = 400, 6
 

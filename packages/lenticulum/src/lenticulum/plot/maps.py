@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lenticulum.formats.g2o.points import Values, points_of
 from lenticulum.formats.g2o.tags import POSES
 from lenticulum.plot.figures import matplotlib_module
 from lenticulum_core import Real, Space
 from lenticulum_core.arrays import Array
 from mycelium import FactorGraph
-from mycelium.model import Model
-from mycelium.variables import as_array
+from mycelium.descent.points import Given, points_of
+from mycelium.graphs.model import Model
+from mycelium.graphs.variables import as_array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,7 +31,7 @@ _MARKS: dict[str, dict[str, Any]] = {
 }
 
 
-def draw_map(graph: FactorGraph, values: Values = None, ax: Axes | Figure | None = None) -> Axes:
+def draw_map(graph: FactorGraph, values: Given = None, ax: Axes | Figure | None = None) -> Axes:
     """Draw the poses, the landmarks and the edges between them, and return the axes.
 
     Args:

@@ -10,10 +10,10 @@ import numpy as np
 from lenticulum_core import Choice, ContradictionError, Discrete, NoRuleError, Space
 from lenticulum_core.arrays import Array, Integers, all_of, any_of, join
 from mycelium import Variable
-from mycelium.cases import data_of, given_data, part_of
-from mycelium.model import Model, Plate, meetings
+from mycelium.branches.cases import data_of, given_data, part_of
+from mycelium.graphs.model import Model, Plate, meetings
+from mycelium.graphs.variables import as_array, rows_at
 from mycelium.terms import Term, alike, fixed_sites
-from mycelium.variables import as_array, rows_at
 
 # The phases of a step. A term's *turn* is PHASES · position + phase.
 LINK, START, READING, PHASES = range(4)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lenticulum.streaming.chains import Chains
 from lenticulum_core import Belief, Discrete, NoRuleError, Real
 from mycelium import FactorGraph, Variable
-from mycelium.graph import resolve
+from mycelium.graphs.graph import resolve
 
 
 class Filtered(NamedTuple):

@@ -13,9 +13,9 @@ from lenticulum.switching.regimes import Regimes, require
 from lenticulum_core import Choice, GaussianSite, Reads, Space, TableSite
 from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of, join, log_sum_exp, matvec
 from lenticulum_core.mixtures.messages import columns_of
-from mycelium.cases import data_of, part_of
-from mycelium.model import Model, Plate
-from mycelium.variables import as_array
+from mycelium.branches.cases import data_of, part_of
+from mycelium.graphs.model import Model, Plate
+from mycelium.graphs.variables import as_array
 
 
 class SwitchingChain:

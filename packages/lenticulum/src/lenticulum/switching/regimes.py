@@ -9,7 +9,7 @@ import numpy as np
 
 from lenticulum_core import Discrete, Space
 from lenticulum_core.arrays import Array, Integers, all_of, any_of
-from mycelium.model import Model
+from mycelium.graphs.model import Model
 
 _MOST_STATES = 12  # of a product; time and memory grow with its square
 

@@ -24,12 +24,12 @@ from lenticulum_core import (
 )
 from lenticulum_core.arrays import Array, Integers, all_of, log_sum_exp, outer
 from lenticulum_core.batching import lazy
-from mycelium.cases import given_data, option_of
-from mycelium.enumeration import shuffled
-from mycelium.model import Group, Model
-from mycelium.posterior import Answers
+from mycelium.branches.cases import given_data, option_of
+from mycelium.branches.enumeration import shuffled
+from mycelium.graphs.model import Group, Model
+from mycelium.graphs.variables import Ids, as_array
+from mycelium.results.posterior import Answers
 from mycelium.routes.by_merging import Condition
-from mycelium.variables import Ids, as_array
 
 _PATHS, _MOST_PATHS = 32, 256
 _LEVEL = 1e8

@@ -17,8 +17,8 @@ from lenticulum_core import Belief, CategoricalBelief, Discrete, Site, Space, Ta
 from lenticulum_core.arrays import Array, all_of, any_of, log_sum_exp
 from lenticulum_core.batching import lazy
 from lenticulum_core.threads import in_pieces, together
-from mycelium.model import Group, Model
-from mycelium.variables import Ids, as_index
+from mycelium.graphs.model import Group, Model
+from mycelium.graphs.variables import Ids, as_index
 
 _SHORTEST = 64
 _MOST_SOURCES = 8

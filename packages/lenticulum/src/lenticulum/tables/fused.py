@@ -13,7 +13,7 @@ from lenticulum.tables.network import shape_of
 from lenticulum.tables.planning import DEFAULT_MEMORY
 from lenticulum_core import GateSite, Site, TableSite
 from mycelium import Solution
-from mycelium.model import Group, Model
+from mycelium.graphs.model import Group, Model
 
 
 class FusedTables:

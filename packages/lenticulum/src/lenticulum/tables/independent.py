@@ -10,8 +10,8 @@ from lenticulum_core import Belief, CategoricalBelief, Discrete, Site, Space, Ta
 from lenticulum_core.arrays import Array, any_of, log_sum_exp
 from lenticulum_core.batching import lazy
 from mycelium import Solution
-from mycelium.model import Group, Model
-from mycelium.variables import Ids, as_array, rows_at
+from mycelium.graphs.model import Group, Model
+from mycelium.graphs.variables import Ids, as_array, rows_at
 
 
 class IndependentSolution:

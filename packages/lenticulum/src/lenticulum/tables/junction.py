@@ -16,8 +16,8 @@ from lenticulum.tables.kernels.semirings import LogSum, Max, Semiring, Sum
 from lenticulum.tables.network import Network, shape_of
 from lenticulum_core import Belief, CategoricalBelief, Discrete, Site, Space, TooLargeError
 from lenticulum_core.arrays import Array, Integers, Mask
-from mycelium.model import Group, Model
-from mycelium.variables import Ids, as_index
+from mycelium.graphs.model import Group, Model
+from mycelium.graphs.variables import Ids, as_index
 
 
 class Elimination:

@@ -16,11 +16,11 @@ from lenticulum_core import Belief, CategoricalBelief, Discrete, NoRuleError, Si
 from lenticulum_core.arrays import Array, Integers, Mask, all_of, log
 from lenticulum_core.batching import lazy
 from lenticulum_core.threads import together
-from mycelium.model import Group, groups_of
-from mycelium.passing import MessageVector
-from mycelium.posterior import Answers
-from mycelium.variables import Ids, as_index
-from mycelium.wiring import Wiring
+from mycelium.graphs.model import Group, groups_of
+from mycelium.graphs.variables import Ids, as_index
+from mycelium.passing.running import MessageVector
+from mycelium.passing.wiring import Wiring
+from mycelium.results.posterior import Answers
 
 _WORTH_A_THREAD = 3000  # terms or nodes in one step
 _STRONGEST_START = 10.0  # in log odds

@@ -14,8 +14,8 @@ from lenticulum.tables.kernels.net import NORMALISED, PLAIN, QUERY, Net, convert
 from lenticulum.tables.kernels.semirings import Semiring
 from lenticulum_core import ContradictionError, Discrete, GateSite, Site, Space, TableSite
 from lenticulum_core.arrays import Array, Integers, Mask
-from mycelium.model import Group, Model, listing
-from mycelium.variables import as_array
+from mycelium.graphs.model import Group, Model, listing
+from mycelium.graphs.variables import as_array
 
 _NO_INTEGERS = np.zeros(0, dtype=np.int64)
 

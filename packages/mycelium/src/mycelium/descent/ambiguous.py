@@ -19,8 +19,8 @@ from lenticulum_core.arrays import Array, Integers, log_sum_exp, outer
 from lenticulum_core.beliefs.tangent import gaussian_at
 from mycelium.descent.beacons import Modes
 from mycelium.descent.chart import Carried
-from mycelium.model import Group
-from mycelium.variables import Ids, as_array
+from mycelium.graphs.model import Group
+from mycelium.graphs.variables import Ids, as_array
 
 
 class Flip(NamedTuple):

@@ -14,11 +14,11 @@ from lenticulum_core import LinearisedFactor, Real, Space
 from lenticulum_core.arrays import LOG_TWO_PI, Array, Integers, Mask, any_of, matvec, outer
 from lenticulum_core.manifolds.product import product_of
 from lenticulum_core.nonlinear.losses import misfits, reweighted
-from mycelium.cases import part_of
+from mycelium.branches.cases import part_of
 from mycelium.descent.terrain import Points, Term, terms_of
-from mycelium.model import Model, meetings
-from mycelium.posterior import Answers
-from mycelium.variables import Ids, as_array
+from mycelium.graphs.model import Model, meetings
+from mycelium.graphs.variables import Ids, as_array
+from mycelium.results.posterior import Answers
 
 _STARTS, _STEPS = 12, 30
 _WORTH_A_TRY = -30.0  # log-odds
@@ -190,27 +190,27 @@ def beacons_of(model: Model, excluded: Integers | None = None) -> Beacons | None
     if population.values is not None:
         chosen &= np.isnan(population.values).all(axis=1)
     for term in vague:  # two such points that read each other are left to the descent
-        ends = [
-            as_array(ids)
-            for s, ids in zip(term.plate.factor.spaces, term.plate.ids, strict=True)
-            if s == space
-        ]
-        if len(ends) > 1:
+        if len(ends := [ids for _, ids in _ends(term, space)]) > 1:
             both = chosen[ends[0]] & chosen[ends[1]]
             chosen[ends[0][both]] = chosen[ends[1][both]] = False
     if not (isinstance(space, Real) and any_of(chosen)):
         return None
-    number, readings = np.cumsum(chosen) - 1, []
-    for term in vague + priors:
-        for channel, (own, ids) in enumerate(
-            zip(term.plate.factor.spaces, term.plate.ids, strict=True)
-        ):
-            if own == space and len(at := np.flatnonzero(chosen[as_array(ids)])):
+    return Beacons(space, np.flatnonzero(chosen), list(_readings(vague + priors, space, chosen)))
+
+
+def _ends(term: Term, space: Space) -> list[tuple[int, Integers]]:
+    """The channels that are in a space, with their elements."""
+    pairs = enumerate(zip(term.plate.factor.spaces, term.plate.ids, strict=True))
+    return [(channel, as_array(ids)) for channel, (own, ids) in pairs if own == space]
+
+
+def _readings(terms: list[Term], space: Space, chosen: Mask) -> Iterator[_Readings]:
+    numbers = np.cumsum(chosen) - 1
+    for term in terms:
+        for channel, ids in _ends(term, space):
+            if len(at := np.flatnonzero(chosen[ids])):
                 plate = part_of(term.plate, at)
-                readings.append(
-                    _Readings(Term(plate, [plate.factor]), channel, number[as_array(ids)[at]])
-                )
-    return Beacons(space, np.flatnonzero(chosen), readings)
+                yield _Readings(Term(plate, [plate.factor]), channel, numbers[ids[at]])
 
 
 def _radius(places: Array) -> Array:

@@ -11,9 +11,9 @@ from lenticulum_core.arrays import Array, join
 from lenticulum_core.manifolds.charted import Charted, from_chart
 from lenticulum_core.manifolds.product import product_of
 from mycelium.descent.terrain import Points
-from mycelium.model import Group, Model, Plate, Population
-from mycelium.posterior import Answers
-from mycelium.variables import Ids, rows_at
+from mycelium.graphs.model import Group, Model, Plate, Population
+from mycelium.graphs.variables import Ids, rows_at
+from mycelium.results.posterior import Answers
 
 
 def is_continuous(space: Space) -> bool:

@@ -18,7 +18,7 @@ from lenticulum_core.arrays import Array, Integers, any_of, join, matvec
 from mycelium.convergence import Progress
 from mycelium.descent.stepping import Descent
 from mycelium.descent.terrain import Points, Survey, Term, peaks_of, survey
-from mycelium.fusion import Solution
+from mycelium.fusing.fusion import Solution
 
 Logs = Mapping[int, Array]  # for each term with options, (factors, options)
 _MOST_ROUNDS = 200

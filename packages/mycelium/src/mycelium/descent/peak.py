@@ -12,10 +12,10 @@ from lenticulum_core.batching import lazy
 from mycelium.descent.chart import Carried, is_continuous
 from mycelium.descent.stepping import Descent
 from mycelium.descent.terrain import Survey
-from mycelium.fusion import Fuser, Fusion
-from mycelium.model import Group, Model, Past
-from mycelium.posterior import Answers
-from mycelium.variables import Ids
+from mycelium.fusing.fusion import Fuser, Fusion
+from mycelium.graphs.model import Group, Model, Past
+from mycelium.graphs.variables import Ids
+from mycelium.results.posterior import Answers
 
 
 class Peak(Carried):

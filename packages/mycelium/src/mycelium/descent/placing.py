@@ -1,4 +1,4 @@
-"""Where a descent begins: rotations first, then positions, then whatever hangs from those.
+"""Where a descent begins: rotations first, then positions.
 
 With a rotation matrix's entries as free numbers, "y = x·z" is linear, and so has no false valleys.
 Once the rotations are known, it is linear in the positions as well.
@@ -12,48 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from lenticulum_core import GaussianSite, LinearisedFactor, Real, Space
-from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of, join, matvec
+from lenticulum_core.arrays import Array, Integers, Mask, all_of, join, matvec
 from lenticulum_core.manifolds.spaces import Motions
-from mycelium.descent.chart import is_continuous
 from mycelium.descent.terrain import Points, Term
-from mycelium.fusion import Fuser, stepper
-from mycelium.marching import march
-from mycelium.model import Group, Model
-from mycelium.starting import Guesses
-from mycelium.variables import as_array
+from mycelium.fusing.fusion import Fuser, Stepper, stepper
+from mycelium.graphs.model import Group, Model
+from mycelium.graphs.variables import as_array
 
 _DOUBTED = (
     1e-8  # the weight of a link that may be false, so that it only joins what nothing else does
 )
 _ASKEW = 0.3  # radians
-
-
-def given_points(model: Model, guesses: Guesses) -> dict[Space, Array]:
-    """The data, or else the guesses, or else NaN."""
-    points = {}
-    for space, population in model.populations.items():
-        if is_continuous(space):
-            own = points[space] = np.full((population.size, space.width), np.nan)
-            for guess in guesses:
-                if guess.space == space:
-                    own[guess.ids] = guess.values
-            if population.values is not None:
-                np.copyto(own, population.values, where=~np.isnan(population.values))
-    return points
-
-
-def completed(model: Model, points: Points) -> dict[Space, Array]:
-    """With every NaN filled in, by following the factors outwards from what is there."""
-    if not any(any_of(np.isnan(own)) for own in points.values()):
-        return dict(points)
-    populations = {
-        space: own._replace(values=points[space]) if space in points else own
-        for space, own in model.populations.items()
-    }
-    marched = {
-        guess.space: guess.values for guess in march(model._replace(populations=populations))
-    }
-    return {space: np.where(np.isnan(own), marched[space], own) for space, own in points.items()}
 
 
 def askew(terms: Sequence[Term], points: Points) -> bool:
@@ -62,12 +31,8 @@ def askew(terms: Sequence[Term], points: Points) -> bool:
         for link in _links(terms, space, points) if isinstance(space, Motions) else ():
             assert isinstance(space, Motions)
             ends = [points[space][ids] for ids in link.ids]
-            seen = space.local(
-                space.pack(space.compose(*map(space.unpack, (ends[0], link.motion))))
-                if ends[1:]
-                else link.motion,
-                ends[-1],
-            )
+            expected = link.factor.places(len(ends) - 1, ends)
+            seen = space.local(np.asarray(expected)[0], ends[-1])
             if link.trusted and not all_of(np.abs(seen[:, space.shifts :]) < _ASKEW):
                 return True
     return False
@@ -109,53 +74,65 @@ def _links(terms: Sequence[Term], space: Space, points: Points) -> list[_Link]:
     return links
 
 
-def _solved(model: Model, space: Motions, links: list[_Link], given: Array, fuser: Fuser) -> Array:
-    axes, flat, population = space.axes, Real(space.axes), model.populations[space]
-    held, reached = _anchors(links, population.known())
-    values = np.where(np.isnan(given), space.identity(), given)
-    groups = [Group((flat,) * len(link.ids), link.ids) for link in links]
-    data = np.where(held | ~reached, 0.0, np.nan)[:, None] * np.ones(axes)
-    fused = None
+class _Network:
+    """Least squares for a vector at each element, where (second end) − map · (first) = sum."""
 
-    def least_squares(
-        known: Array, maps: list[Array], sums: list[Array], columns: slice, *, refactor: bool = True
+    def __init__(self, model: Model, space: Motions, links: list[_Link], fuser: Fuser) -> None:
+        population, self._flat = model.populations[space], Real(space.axes)
+        self.held, self.reached = _anchors(links, population.known())
+        data = np.where(self.held | ~self.reached, 0.0, np.nan)[:, None] * np.ones(space.axes)
+        self._model = Model({self._flat: population._replace(values=data, watched=[])}, [])
+        self._links, self._fuser = links, fuser
+        self._fused: Stepper | None = None
+
+    def solve(
+        self,
+        known: Array,
+        maps: list[Array],
+        sums: list[Array],
+        noise: slice,
+        *,
+        same_maps: bool = False,
     ) -> Array:
-        """Vectors with (the second end) − map·(the first) = sum, and the anchors as ``known``."""
-        nonlocal fused
-        origin, sites = np.where(held[:, None], known, 0.0), []
-        for link, matrix, total in zip(links, maps, sums, strict=True):
-            rows = join([-matrix, np.eye(axes)], 2) if link.ids[1:] else np.eye(axes)
+        """The held elements keep their ``known`` vectors. ``noise`` picks the weights."""
+        origin, sites, same = np.where(self.held[:, None], known, 0.0), [], np.eye(known.shape[1])
+        for link, matrix, total in zip(self._links, maps, sums, strict=True):
+            rows = join([-matrix, same], 2) if link.ids[1:] else same
             targets = total - matvec(rows, join([origin[ids] for ids in link.ids], 1))
-            sites.append(GaussianSite(rows, targets, link.variances(columns) * np.ones(axes)))
-        own = Model({flat: population._replace(values=data, watched=[])}, [])
-        fused = fused or stepper(fuser, own, groups, sites)
-        return origin + fused.step(sites, refactor=refactor)[0][flat]
+            sites.append(GaussianSite(rows, targets, link.variances(noise) * np.ones(len(same))))
+        if self._fused is None:
+            groups = [Group((self._flat,) * len(link.ids), link.ids) for link in self._links]
+            self._fused = stepper(self._fuser, self._model, groups, sites)
+        return origin + self._fused.step(sites, refactor=not same_maps)[0][self._flat]
 
-    turns, known = [space.matrices(link.motion) for link in links], space.matrices(values)
-    rows = [
-        least_squares(
-            known[:, row],
-            [turn.mT for turn in turns],
-            [turn[:, row] * (len(link.ids) == 1) for turn, link in zip(turns, links, strict=True)],
-            slice(space.shifts, None),
-            refactor=row == 0,
-        )
-        for row in range(axes - 1)
-    ]
-    rows = [own / np.maximum(np.linalg.norm(own, axis=-1, keepdims=True), 1e-300) for own in rows]
-    rows.append(np.cross(rows[0], rows[1]) if axes == 3 else rows[0][:, ::-1] * [-1, 1])
-    found = np.where(held[:, None], values, space.from_matrices(np.stack(rows, axis=1)))
+
+def _solved(model: Model, space: Motions, links: list[_Link], given: Array, fuser: Fuser) -> Array:
+    network, axes = _Network(model, space, links, fuser), space.axes
+    values = np.where(np.isnan(given), space.identity(), given)
+    found = np.where(network.held[:, None], values, _rotations(network, space, links, values))
     if space.shifts:
+        moves = [link.motion[:, :axes] for link in links]
         moves = [
-            matvec(space.matrices(found[link.ids[0]]), link.motion[:, :axes])
-            if link.ids[1:]
-            else link.motion[:, :axes]
-            for link in links
+            matvec(space.matrices(found[link.ids[0]]), move) if link.ids[1:] else move
+            for link, move in zip(links, moves, strict=True)
         ]
-        found[:, :axes] = least_squares(
-            values[:, :axes], [np.eye(axes)] * len(links), moves, slice(axes)
-        )
-    return np.where(reached[:, None], found, given)
+        maps = [np.eye(axes)] * len(links)
+        found[:, :axes] = network.solve(values[:, :axes], maps, moves, slice(axes))
+    return np.where(network.reached[:, None], found, given)
+
+
+def _rotations(network: _Network, space: Motions, links: list[_Link], values: Array) -> Array:
+    """Each row of the matrices is a problem of its own, and the last follows from the others."""
+    turns, known, rows = [space.matrices(link.motion) for link in links], space.matrices(values), []
+    maps, noise = [turn.mT for turn in turns], slice(space.shifts, None)
+    for row in range(space.axes - 1):
+        sums = [
+            turn[:, row] * (len(link.ids) == 1) for turn, link in zip(turns, links, strict=True)
+        ]
+        found = network.solve(known[:, row], maps, sums, noise, same_maps=row > 0)
+        rows.append(found / np.maximum(np.linalg.norm(found, axis=-1, keepdims=True), 1e-300))
+    rows.append(np.cross(rows[0], rows[1]) if space.axes == 3 else rows[0][:, ::-1] * [-1, 1])
+    return space.from_matrices(np.stack(rows, axis=1))
 
 
 def floating(model: Model, terms: Sequence[Term], space: Space, points: Points) -> Mask:

@@ -18,15 +18,15 @@ from lenticulum_core import (
 )
 from lenticulum_core.arrays import Array, Integers, Mask, all_of, any_of
 from lenticulum_core.site_factor import SiteFactor
-from mycelium.cases import part_of
+from mycelium.branches.cases import part_of
 from mycelium.descent.ambiguous import Ambiguous, Flip
 from mycelium.descent.beacons import Beacons, beacons_of
 from mycelium.descent.chart import Carried
-from mycelium.descent.placing import completed
+from mycelium.descent.points import completed
 from mycelium.descent.terrain import Points, survey, terms_of
+from mycelium.graphs.model import Model, Plate
 from mycelium.marching import fits
 from mycelium.marching.turns import turns_of
-from mycelium.model import Model, Plate
 
 _NEGLIGIBLE, _DECISIVE = -20.0, 10.0  # log-odds
 _ROUNDS, _STAGES = 6, 24

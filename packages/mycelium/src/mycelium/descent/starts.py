@@ -10,10 +10,11 @@ from lenticulum_core import Real
 from lenticulum_core.arrays import any_of
 from lenticulum_core.manifolds.spaces import Motions
 from lenticulum_core.nonlinear.search import start_pattern
-from mycelium.descent.placing import askew, completed, floating, given_points, rotations_first
+from mycelium.descent.placing import askew, floating, rotations_first
+from mycelium.descent.points import completed, given_points
 from mycelium.descent.terrain import Points, Survey, Term, survey
-from mycelium.fusion import Fuser
-from mycelium.model import Model
+from mycelium.fusing.fusion import Fuser
+from mycelium.graphs.model import Model
 
 _PLACEMENTS = 32
 

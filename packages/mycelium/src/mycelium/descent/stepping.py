@@ -14,9 +14,9 @@ from lenticulum_core.arrays import EPSILON, Array
 from mycelium.convergence import Progress
 from mycelium.descent.chart import in_steps, is_continuous
 from mycelium.descent.terrain import Points, Survey, Term, has_exact_rows, survey
-from mycelium.fusion import Fuser, stepper
-from mycelium.model import Group, Model
-from mycelium.relinearising import SHORTEST, searched
+from mycelium.fusing.fusion import Fuser, stepper
+from mycelium.fusing.relinearising import SHORTEST, searched
+from mycelium.graphs.model import Group, Model
 
 _MEMORY = 5  # steps that are mixed
 _QUICK = 0.15  # a ratio of successive steps

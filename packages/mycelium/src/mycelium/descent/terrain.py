@@ -12,8 +12,8 @@ import numpy as np
 from lenticulum_core import Choice, Factor, GaussianSite, Reads, Space
 from lenticulum_core.arrays import Array, Integers, all_of, join, log_sum_exp
 from lenticulum_core.nonlinear.losses import misfits, reweighted
-from mycelium.model import Model, Plate
-from mycelium.variables import rows_at
+from mycelium.graphs.model import Model, Plate
+from mycelium.graphs.variables import rows_at
 
 Points: TypeAlias = Mapping[Space, Array]  # (elements, width) for each continuous space
 

@@ -21,14 +21,14 @@ from lenticulum_core import (
 )
 from lenticulum_core.arrays import Array, Integers, Mask, any_of, join
 from lenticulum_core.site_factor import SiteFactor
-from mycelium.cases import part_of
+from mycelium.branches.cases import part_of
 from mycelium.forgetting.orders import eliminate
 from mycelium.forgetting.rounds import Bundle, Elimination
 from mycelium.forgetting.sites import sites_of
-from mycelium.graph import FactorGraph
-from mycelium.model import Group, Model, Past, Plate, listing
+from mycelium.graphs.graph import FactorGraph
+from mycelium.graphs.model import Group, Model, Past, Plate, listing
+from mycelium.graphs.variables import as_array, as_ids, as_index
 from mycelium.terms import Term, alike
-from mycelium.variables import as_array, as_ids, as_index
 
 _NAME = "Forgotten"
 

@@ -7,12 +7,12 @@ from contextlib import closing
 from typing import NamedTuple
 
 from lenticulum_core import ConvergenceError, NoRuleError, Site
-from mycelium.cases import given_data
+from mycelium.branches.cases import given_data
 from mycelium.convergence import Progress
-from mycelium.families import FamilyFuser
-from mycelium.fusion import Fusion
-from mycelium.graph import FactorGraph
-from mycelium.model import Group, Model, Plate, groups_of
+from mycelium.fusing.families import FamilyFuser
+from mycelium.fusing.fusion import Fusion
+from mycelium.graphs.graph import FactorGraph
+from mycelium.graphs.model import Group, Model, Plate, groups_of
 from mycelium.routes.by_fusion import fuse
 from mycelium.routes.request import Request
 from mycelium.terms import fixed_sites

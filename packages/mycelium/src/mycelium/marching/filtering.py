@@ -10,9 +10,9 @@ import numpy as np
 from lenticulum_core import Factor, LinearisedFactor, Real, Space
 from lenticulum_core.arrays import Array, Integers, all_of, any_of, diagonal, matvec
 from lenticulum_core.manifolds.product import product_of
+from mycelium.graphs.model import Model, Plate
+from mycelium.graphs.variables import as_array
 from mycelium.marching.turns import fixed_site
-from mycelium.model import Model, Plate
-from mycelium.variables import as_array
 
 _UNSEEN = 1e8  # the variance of a coordinate that no factor has reached
 _IMPLICIT_STEPS = 6

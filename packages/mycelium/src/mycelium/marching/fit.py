@@ -8,9 +8,9 @@ import numpy as np
 
 from lenticulum_core import Choice, LinearisedFactor, Space
 from lenticulum_core.arrays import Array, join, matvec
+from mycelium.graphs.model import Model
+from mycelium.graphs.variables import rows_at
 from mycelium.marching.turns import fixed_site, gaussian_plates
-from mycelium.model import Model
-from mycelium.variables import rows_at
 
 _SURPRISE = 18.0  # −log of the chance of a misfit that is taken for a wrong mode
 

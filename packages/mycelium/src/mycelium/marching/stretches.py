@@ -12,11 +12,11 @@ import numpy as np
 
 from lenticulum_core import Real, Space
 from lenticulum_core.arrays import Array, Integers, Mask, any_of, diagonal
+from mycelium.graphs.model import Model
+from mycelium.graphs.variables import as_array
 from mycelium.marching.filtering import Marcher, Move
 from mycelium.marching.turns import Turns, turns_of
-from mycelium.model import Model
 from mycelium.starting import Guess
-from mycelium.variables import as_array
 
 _LENGTH, _RUN_UP = 96, 32  # links
 _AGREEMENT = 2.0  # deviations

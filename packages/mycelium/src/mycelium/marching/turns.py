@@ -9,9 +9,9 @@ import numpy as np
 
 from lenticulum_core import Choice, Factor, GaussianSite, LinearisedFactor, Reads, Space
 from lenticulum_core.arrays import Array, Integers
-from mycelium.cases import data_of
-from mycelium.model import Model, Plate
-from mycelium.wiring import Wiring
+from mycelium.branches.cases import data_of
+from mycelium.graphs.model import Model, Plate
+from mycelium.passing.wiring import Wiring
 
 
 class Turns(NamedTuple):

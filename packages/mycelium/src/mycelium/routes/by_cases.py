@@ -11,12 +11,12 @@ from lenticulum_core import (
     ContradictionError,
     ImproperBeliefError,
 )
+from mycelium.branches.enumeration import Cases, WeightedCases
 from mycelium.convergence import Progress
-from mycelium.enumeration import Cases, WeightedCases
-from mycelium.fusion import Fusion
-from mycelium.model import Model
-from mycelium.posterior import Posterior
-from mycelium.relinearising import LinearisedPlate
+from mycelium.fusing.fusion import Fusion
+from mycelium.fusing.relinearising import LinearisedPlate
+from mycelium.graphs.model import Model
+from mycelium.results.posterior import Posterior
 from mycelium.routes.by_fusion import fuse
 from mycelium.routes.request import Request
 

@@ -5,26 +5,26 @@ from __future__ import annotations
 import numpy as np
 
 from lenticulum_core import Choice, ContradictionError, Real
+from mycelium.branches.enumeration import Cases, WeightedCases
 from mycelium.convergence import Progress
 from mycelium.descent.beacons import beacons_of
 from mycelium.descent.chart import Carried, Lifted, charted, is_continuous
 from mycelium.descent.judging import Logs, as_switches, judge
 from mycelium.descent.peak import Peak, discrete_part
-from mycelium.descent.placing import given_points
+from mycelium.descent.points import given_points
 from mycelium.descent.rings import Rings
 from mycelium.descent.starts import first_starts, has_other_ties, other_starts
 from mycelium.descent.stepping import Descent
 from mycelium.descent.terrain import Points, Survey, survey, terms_of
-from mycelium.enumeration import Cases, WeightedCases
-from mycelium.fusion import Fusion
-from mycelium.graph import resolve
+from mycelium.fusing.fusion import Fusion
+from mycelium.graphs.graph import resolve
+from mycelium.graphs.model import Model
+from mycelium.graphs.variables import as_array
 from mycelium.marching import fits
-from mycelium.model import Model
-from mycelium.posterior import Answers, Posterior
+from mycelium.results.posterior import Answers, Posterior
 from mycelium.routes.by_fusion import fuse
 from mycelium.routes.request import Request
 from mycelium.starting import Guess
-from mycelium.variables import as_array
 
 _MOST_CASES = 1024
 _ROUGH_STEPS = 30

@@ -9,10 +9,10 @@ import numpy as np
 from lenticulum_core import ImproperBeliefError, LinearisedFactor, Real
 from lenticulum_core.arrays import any_of
 from mycelium.descent.peak import Peak, discrete_part
-from mycelium.descent.placing import given_points
+from mycelium.descent.points import given_points
 from mycelium.descent.stepping import Descent
 from mycelium.descent.terrain import Points, Survey, Term, has_exact_rows, survey, terms_of
-from mycelium.fusion import Fusion
+from mycelium.fusing.fusion import Fusion
 from mycelium.marching import fits, march
 from mycelium.routes.by_descent import resumed
 from mycelium.routes.request import Request

@@ -18,14 +18,14 @@ from lenticulum_core import (
 from lenticulum_core.arrays import Array
 from lenticulum_core.mixtures.projected import ProjectedChoice
 from mycelium.convergence import Progress, Sweep
-from mycelium.fusion import Fusion
+from mycelium.fusing.fusion import Fusion
+from mycelium.fusing.projection import ProjectedMessages
+from mycelium.fusing.settling import settle
+from mycelium.graphs.model import Model, Plate
+from mycelium.graphs.variables import as_array
 from mycelium.marching import fits, march
-from mycelium.model import Model, Plate
-from mycelium.projection import ProjectedMessages
 from mycelium.routes.request import Request
-from mycelium.settling import settle
 from mycelium.starting import Guesses
-from mycelium.variables import as_array
 
 _CROWD = 3
 _TRIAL, _MOST_UNFLOORED = 25, 120  # sweeps

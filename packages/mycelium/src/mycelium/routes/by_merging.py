@@ -24,13 +24,13 @@ from lenticulum_core import (
 from lenticulum_core.arrays import Array, any_of, join
 from lenticulum_core.mixtures.messages import columns_of
 from lenticulum_core.site_factor import SiteFactor
-from mycelium.cases import data_of, option_of
-from mycelium.families import FamilyFuser
-from mycelium.fusion import Fusion
-from mycelium.model import Group, Model, Plate, groups_of
-from mycelium.posterior import Answers, Posterior
+from mycelium.branches.cases import data_of, option_of
+from mycelium.fusing.families import FamilyFuser
+from mycelium.fusing.fusion import Fusion
+from mycelium.graphs.model import Group, Model, Plate, groups_of
+from mycelium.graphs.variables import Ids
+from mycelium.results.posterior import Answers, Posterior
 from mycelium.routes.request import Request
-from mycelium.variables import Ids
 
 _SWING = 0.5  # a step back by this share of the last one is no overshoot that dies away
 

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from lenticulum_core import (
     NoRuleError,
 )
-from mycelium.fusion import Fuser
-from mycelium.messages import Messages
-from mycelium.passing import Engine, run
-from mycelium.posterior import Posterior
+from mycelium.fusing.fusion import Fuser
+from mycelium.passing.messages import Messages
+from mycelium.passing.running import Engine, run
+from mycelium.passing.schedules import ResidualSchedule, Schedule, TreeSchedule
+from mycelium.passing.storage import Growth
+from mycelium.passing.wiring import Wiring
+from mycelium.results.posterior import Posterior
 from mycelium.routes.request import Request
-from mycelium.schedules import ResidualSchedule, Schedule, TreeSchedule
-from mycelium.table import Growth
-from mycelium.wiring import Wiring
 
 _MOST_COMPONENTS = 32
 

@@ -15,11 +15,12 @@ from lenticulum_core import (
     Reads,
     TooLargeError,
 )
-from mycelium.cases import given_data
-from mycelium.families import FamilyFuser
-from mycelium.model import Model
-from mycelium.posterior import Posterior
-from mycelium.projection import ProjectedMessages
+from mycelium.branches.cases import given_data
+from mycelium.fusing.families import FamilyFuser
+from mycelium.fusing.projection import ProjectedMessages
+from mycelium.graphs.model import Model
+from mycelium.passing.wiring import Wiring
+from mycelium.results.posterior import Posterior
 from mycelium.routes.by_cases import by_cases
 from mycelium.routes.by_descent import by_descent, needs_descent
 from mycelium.routes.by_flat_descent import by_flat_descent
@@ -27,7 +28,6 @@ from mycelium.routes.by_fusion import fuse
 from mycelium.routes.by_merging import by_merging
 from mycelium.routes.by_schedule import pass_messages
 from mycelium.routes.request import Request
-from mycelium.wiring import Wiring
 
 _DEEPEST_TREE = 500
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from lenticulum_core.arrays import Seed
 from mycelium.convergence import Progress
-from mycelium.fusion import Fuser, Fusion
-from mycelium.graph import FactorGraph
-from mycelium.model import Model
-from mycelium.posterior import Answers, Posterior
-from mycelium.schedules import Schedule
+from mycelium.fusing.fusion import Fuser, Fusion
+from mycelium.graphs.graph import FactorGraph
+from mycelium.graphs.model import Model
+from mycelium.passing.schedules import Schedule
+from mycelium.results.posterior import Answers, Posterior
 from mycelium.starting import Guesses
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from lenticulum.formats.g2o.points import points_of
 from lenticulum.formats.g2o.pose_graph import PoseGraph
 from lenticulum.formats.g2o.records import Records
 from lenticulum.formats.text import Source
 from lenticulum_core.arrays import Array, Integers, Mask
 from lenticulum_core.manifolds.spaces import Motions
 from mycelium.descent.placing import connected_parts
-from mycelium.variables import as_array
+from mycelium.descent.points import points_of
+from mycelium.graphs.variables import as_array
 
 
 def hold(source: Source, graph: PoseGraph, fixes: Records | None) -> None:

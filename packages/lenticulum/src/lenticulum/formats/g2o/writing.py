@@ -8,7 +8,6 @@ import numpy as np
 
 from lenticulum.factors.poses.pose_prior import PosePrior
 from lenticulum.formats.g2o.information import edge_numbers
-from lenticulum.formats.g2o.points import Values, points_of
 from lenticulum.formats.g2o.pose_graph import PoseGraph
 from lenticulum.formats.g2o.records import MOST_ID
 from lenticulum.formats.g2o.tags import EDGES, FIX, OFFSET, VERTICES, Tag
@@ -16,11 +15,12 @@ from lenticulum_core import SE3, Space
 from lenticulum_core.arrays import Array, Integers
 from lenticulum_core.manifolds.charted import CurvedPrior
 from mycelium import FactorGraph
-from mycelium.model import Model, Plate, meetings
-from mycelium.variables import as_array
+from mycelium.descent.points import Given, points_of
+from mycelium.graphs.model import Model, Plate, meetings
+from mycelium.graphs.variables import as_array
 
 
-def g2o_lines(graph: FactorGraph, values: Values = None) -> Iterator[str]:
+def g2o_lines(graph: FactorGraph, values: Given = None) -> Iterator[str]:
     """Raises ValueError for what the format cannot hold."""
     model, origin = graph.freeze(), graph if isinstance(graph, PoseGraph) else PoseGraph()
     tags = _vertex_tags(model)

@@ -1,0 +1,1 @@
+"""The general rules that give a factor its messages."""

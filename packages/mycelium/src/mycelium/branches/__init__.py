@@ -1,0 +1,1 @@
+"""Switches, mixtures and the branches of relations, case by case."""

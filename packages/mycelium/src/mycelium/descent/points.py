@@ -1,0 +1,66 @@
+"""A value for every continuous element: from data, guesses or a result, or by a march."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lenticulum_core import Space
+from lenticulum_core.arrays import Array, any_of
+from mycelium.descent.chart import is_continuous
+from mycelium.descent.terrain import Points
+from mycelium.graphs.graph import FactorGraph
+from mycelium.graphs.model import Model
+from mycelium.marching import march
+from mycelium.results.assignment import Assignment
+from mycelium.results.posterior import Posterior
+from mycelium.starting import Guesses, checked_guesses
+
+Given: TypeAlias = Posterior | Assignment | Mapping[Any, Any] | None
+
+
+def points_of(graph: FactorGraph, values: Given, *, complete: bool = False) -> dict[Space, Array]:
+    """The coordinates of each space's elements: the data, or else ``values``, or else NaN.
+
+    ``complete`` fills the gaps by following the factors.
+    """
+    given: Given = graph.start if values is None else values
+    if isinstance(given, Posterior | Assignment):
+        given = {name: given[name] for name in given if is_continuous(graph[name].space)}
+    if not isinstance(given, Mapping):
+        raise TypeError(
+            f"values must be a result or a dict by variable, not a {type(given).__name__}"
+        )
+    model = graph.freeze()
+    points = given_points(model, checked_guesses(graph, given))
+    return completed(model, points) if complete else points
+
+
+def given_points(model: Model, guesses: Guesses) -> dict[Space, Array]:
+    """The data, or else the guesses, or else NaN."""
+    points = {}
+    for space, population in model.populations.items():
+        if is_continuous(space):
+            own = points[space] = np.full((population.size, space.width), np.nan)
+            for guess in guesses:
+                if guess.space == space:
+                    own[guess.ids] = guess.values
+            if population.values is not None:
+                np.copyto(own, population.values, where=~np.isnan(population.values))
+    return points
+
+
+def completed(model: Model, points: Points) -> dict[Space, Array]:
+    """With every NaN filled in, by following the factors outwards from what is there."""
+    if not any(any_of(np.isnan(own)) for own in points.values()):
+        return dict(points)
+    populations = {
+        space: own._replace(values=points[space]) if space in points else own
+        for space, own in model.populations.items()
+    }
+    marched = {
+        guess.space: guess.values for guess in march(model._replace(populations=populations))
+    }
+    return {space: np.where(np.isnan(own), marched[space], own) for space, own in points.items()}

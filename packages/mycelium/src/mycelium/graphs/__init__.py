@@ -1,0 +1,1 @@
+"""The graph that users build, and the frozen model that inference reads."""

@@ -1,0 +1,1 @@
+"""Plain message passing on the graph as written."""
