@@ -88,7 +88,7 @@ class _Network:
     def solve(
         self,
         known: Array,
-        maps: list[Array],
+        maps: Sequence[Array],
         sums: list[Array],
         noise: slice,
         *,
