@@ -13,6 +13,7 @@ _ROUNDS = 8
 _FARTHEST = 80.0  # e-foldings from the first value
 _NOTICEABLE = 1e-3  # a change in the log evidence
 _CURVATURE_STEP = 0.02
+_PINNED = 0.3  # a standard error of a logarithm
 _FLAT = 1e-5  # a curvature, in units of the scales
 
 
@@ -38,8 +39,14 @@ def climb(evidence: Evidence, value: float, method: str, tol: float) -> Summit:
     for index in np.flatnonzero(~evidence.logarithmic).tolist():
         scales[index] = _look_along(evidence, point, value, index, 1.0, leap=False).scale
     for attempt in range(_ROUNDS):
-        point, value, gradient = _optimise(evidence, point, scales, method, tol)
-        views = [_look_along(evidence, point, value, i, s) for i, s in enumerate(scales)]
+        (point, value, gradient), errors = _optimise(evidence, point, scales, method, tol)
+        pinned = evidence.logarithmic & (errors < _PINNED)  # and so on no plateau
+        views = [
+            _View(point, value, errors[i], False)
+            if pinned[i]
+            else _look_along(evidence, point, value, i, s)
+            for i, s in enumerate(scales)
+        ]
         scales, idle = np.array([v.scale for v in views]), np.array([v.idle for v in views])
         summit = Summit(point, value, gradient, scales, idle, False)
         best = max(views, key=lambda view: view.value)
@@ -87,8 +94,8 @@ def covariance_root(evidence: Evidence, summit: Summit) -> tuple[Array, Mask]:
 
 def _optimise(
     evidence: Evidence, origin: Array, scales: Array, method: str, tol: float
-) -> tuple[Array, float, Array]:
-    """The best point that scipy's optimiser visits, with its value and gradient."""
+) -> tuple[tuple[Array, float, Array], Array]:
+    """The best point that scipy visits, with its value and gradient; and rough errors."""
     from scipy.optimize import minimize
 
     visited: list[tuple[Array, float, Array]] = []
@@ -116,7 +123,7 @@ def _optimise(
 
     gains: list[float] = []
     options = {"ftol": 0.0} if method == "L-BFGS-B" else {}
-    minimize(  # type: ignore[call-overload]
+    result = minimize(  # type: ignore[call-overload]
         loss if smooth else lambda steps: loss(steps)[0],
         np.zeros(len(origin)),
         jac=smooth or None,
@@ -125,7 +132,13 @@ def _optimise(
         options=options,
     )
     point, value, gradient = max(visited, key=lambda visit: visit[1])
-    return (point, value, gradient) if smooth else (point, *evidence.with_gradient(point, scales))
+    if not smooth:
+        value, gradient = evidence.with_gradient(point, scales)
+    inverse = result.get("hess_inv")  # a matrix only under BFGS, where it starts as the identity
+    variances = np.abs(np.diag(inverse)) if isinstance(inverse, np.ndarray) else np.inf
+    return (point, value, gradient), np.where(
+        variances < _PINNED**2, np.sqrt(variances) * scales, np.inf
+    )
 
 
 class _View(NamedTuple):
