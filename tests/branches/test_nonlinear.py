@@ -207,7 +207,10 @@ def test_a_long_track_with_a_hidden_heading_finds_every_turn(unit):
     g.add(ln.Function(step, var=spread), x[:-1], x[1:])
     g.add(ln.LinearGaussian(np.eye(2, 3), var=(0.3 * unit) ** 2), x, y)
     g.observe(y, unit * (path + 0.3 * rng.normal(size=path.shape)))
-    assert np.abs(ln.infer(g)[x].mean[:-1, 2] - headings[1:]).max() < 0.4
+    best = ln.infer(g)[x].mean
+    assert np.abs(best[:-1, 2] - headings[1:]).max() < 0.4
+    from_a_part = ln.infer(g, start={x[:10]: best[:10]})[x].mean
+    assert_allclose(from_a_part[:, 2], best[:, 2], atol=1e-5)
 
 
 def test_a_smoother_settles_on_the_least_squares_solution():

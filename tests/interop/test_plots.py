@@ -173,3 +173,23 @@ def test_a_missing_matplotlib_names_the_extra(monkeypatch):
     for draw, thing in [(plot.draw_graph, walk()), (plot.draw_belief, MIXTURE)]:
         with pytest.raises(ImportError, match=r"lenticulum\[plot\]"):
             draw(thing)
+
+
+def test_awkward_densities_stay_readable():
+    def drawn(belief):
+        return plot.draw_belief(belief, ax=Figure().add_subplot())
+
+    bars = drawn(ld.as_belief(stats.poisson(3))).patches
+    assert_allclose([bar.get_height() for bar in bars[:5]], stats.poisson(3).pmf(range(5)))
+    heights = drawn(ld.as_belief(stats.cauchy())).lines[0].get_ydata()
+    assert heights.max() == pytest.approx(1 / np.pi, rel=0.01)
+    assert drawn(ld.Gamma(shape=0.5, rate=2)).lines[0].get_ydata().max() < 20
+    spiked = drawn(ln.mix([ln.Normal(0, 1), ln.DiracBelief(2.0)], [3, 1]))
+    assert spiked.lines[0].get_ydata().max() == pytest.approx(0.75 * stats.norm.pdf(0), rel=1e-3)
+    assert_allclose(spiked.collections[0].get_segments(), [[[2, 0], [2, 0.25]]])
+
+
+def test_a_band_over_a_column_of_dates_and_round_the_wrap(ax):
+    dates = pd.Series(pd.date_range("2020-01-01", periods=3))
+    plot.draw_band(ln.Gaussian([3.0, 3.2, 3.4], 0.01, space=ln.Angle()), dates, ax=ax)
+    assert_allclose(ax.lines[0].get_ydata(), [3.0, 3.2, 3.4])

@@ -116,6 +116,21 @@ def test_rescaling_a_flat_direction_is_refused(first):
         ln.learn(lambda **p: walk(data, noise=1.0, **p), {"gain": first, "drift": 1.0})
 
 
+@pytest.mark.parametrize("count", [2, 8, 29])
+def test_what_is_forgotten_still_counts(count):
+    rng = np.random.default_rng(7)
+    data = rng.normal(size=30).cumsum() + rng.normal(size=30)
+
+    def forgetful(**params):
+        g = walk(data, **params)
+        g.forget(g["x"][:count], g["y"][:count])
+        return g
+
+    first = {"drift": 2.0, "noise": 0.5}
+    expected = ln.learn(lambda **params: walk(data, **params), first).params
+    assert ln.learn(forgetful, first).params == pytest.approx(expected, rel=1e-3)
+
+
 def test_a_perfect_fit_is_refused():
     with pytest.raises(ln.ImproperBeliefError, match="no maximum"):
         ln.learn(lambda **p: walk(np.ones(9), **p), {"drift": 1.0, "noise": 1.0})

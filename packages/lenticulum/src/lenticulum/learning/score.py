@@ -36,7 +36,8 @@ class Score:
         """The log evidence of a model that differs a little, less this one's, to first order."""
         if len(nearby.plates) != len(self._model.plates) or not same_data(nearby, self._model):
             raise Unknown
-        return sum(self._gain_of(position, plate) for position, plate in enumerate(nearby.plates))
+        forgotten = nearby.past.log_scale - self._model.past.log_scale
+        return forgotten + sum(self._gain_of(at, plate) for at, plate in enumerate(nearby.plates))
 
     def _gain_of(self, position: int, plate: Plate) -> float:
         old = self._model.plates[position]

@@ -52,7 +52,8 @@ def draw_band(
     else:
         mean, low, high = _belief_band(checked_belief(belief), tails, coordinate)
     times = np.arange(len(mean)) if times is None else times
-    times = times.to_timestamp() if hasattr(times, "to_timestamp") else times  # pandas' periods
+    times = getattr(times, "array", times)  # a pandas column's or index's, which may be periods
+    times = times.to_timestamp() if hasattr(times, "to_timestamp") else times
     if np.shape(times) != mean.shape:
         raise ValueError(f"there are {len(mean)} beliefs, but times has shape {np.shape(times)}")
     ax, times = axes_for(ax), np.asarray(times)
@@ -127,6 +128,8 @@ def _belief_band(belief: Belief, tails: Array, coordinate: int | None) -> Array:
     if any_of(proper):
         known = belief if all_of(proper) else belief[proper]
         band[0, proper], band[1:, proper] = np.ravel(known.mean), quantiles(known, tails)
+        if belief.space.curved:  # an angle goes on past ±π, rather than jump
+            band[:, proper] += np.unwrap(band[0, proper]) - band[0, proper]
     return band
 
 

@@ -12,7 +12,7 @@ from lenticulum.plot.bands import draw_band, quantiles
 from lenticulum.plot.canvas import axes_for, checked_belief, next_colour, part_of, plain
 from lenticulum.plot.plane import draw_ellipses, draw_particles
 from lenticulum_core import Belief, Discrete, MixtureBelief, SampleBelief, belief_logdensity
-from lenticulum_core.arrays import Array, all_of, any_of
+from lenticulum_core.arrays import Array, Mask, all_of, any_of
 from lenticulum_core.beliefs.dirac import DiracBelief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from mycelium.results.display import clipped
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _GRID, _MOST_TICKS, _MOST_COMPONENTS = 400, 30, 32
-_TAILS = np.array([0.0005, 0.9995])
+_LEVELS, _FENCE = np.array([0.0005, 0.25, 0.75, 0.9995]), 8.0  # in interquartile ranges
 
 
 def draw_belief(belief: Belief | Track, *, ax: Axes | None = None, **options: Any) -> Axes:
@@ -32,6 +32,8 @@ def draw_belief(belief: Belief | Track, *, ax: Axes | None = None, **options: An
     if isinstance(space, Discrete):
         return draw_table(belief, ax=ax, **options)
     scalar = space.dimension == 1 or "coordinate" in options
+    if scalar and belief.batch_shape == (1,) and "times" not in options:
+        belief = belief[0]
     if scalar and belief.batch_shape:
         return draw_band(belief, ax=ax, **options)
     if isinstance(belief, SampleBelief) and "coordinate" not in options:
@@ -55,17 +57,28 @@ def draw_density(
     belief = _one_number(checked_belief(belief), coordinate)
     if isinstance(belief, SampleBelief):
         return draw_particles(belief, label=label, color=color, ax=ax)
-    if _is_points(belief):
-        return _draw_points(MixtureBelief.of(belief), label, color, axes_for(ax))
+    mixture, points, share = MixtureBelief.of(belief), _points_of(belief), 1.0
+    if all_of(points):
+        ax = axes_for(ax)
+        return _draw_points(mixture, points, label, next_colour(ax, color), ax)
+    if any_of(points):
+        share = float(mixture.weights[~points].sum())
+        belief = mixture.weighted(mixture.components[~points], mixture.log_weights[~points])
     parts = _heaviest(belief) if isinstance(belief, MixtureBelief) else []
     grid = _grid(belief, [part for _, part in parts], limits)
-    density = _density(belief, grid)
+    grid, density = _off_poles(grid, share * _density(belief, grid))
     ax = axes_for(ax)
     color = next_colour(ax, color)
+    if belief.space.base_measure == "counting":
+        ax.bar(grid, density, color=color, label=plain(label))
+        ax.set_ylabel("probability")
+        return ax
+    if any_of(points):
+        _draw_points(mixture, points, None, color, ax)
     ax.plot(grid, density, color=color, label=plain(label))
     ax.fill_between(grid, density, color=color, alpha=0.15, linewidth=0)
     for weight, part in parts:
-        ax.plot(grid, weight * _density(part, grid), "--", color=color, linewidth=0.7)
+        ax.plot(grid, share * weight * _density(part, grid), "--", color=color, linewidth=0.7)
     ax.set_ylabel("density")
     return ax
 
@@ -105,17 +118,22 @@ def _one_number(belief: Belief, coordinate: int | None) -> Belief:
     return part_of(belief, [coordinate or 0])
 
 
-def _is_points(belief: Belief) -> bool:
-    parts = belief.components if isinstance(belief, MixtureBelief) else belief
-    plain_type = isinstance(parts, DiracBelief | GaussianBelief)
-    return plain_type and all_of(parts.proper()) and not any_of(parts.var)
+def _points_of(belief: Belief) -> Mask:
+    """Which components are point masses, or have no weight."""
+    mixture = MixtureBelief.of(belief)
+    parts = mixture.components
+    if isinstance(parts, DiracBelief | GaussianBelief) and all_of(parts.proper()):
+        return np.asarray((np.ravel(parts.var) == 0) | (mixture.weights == 0))
+    return np.zeros(mixture.size, dtype=bool)
 
 
-def _draw_points(points: MixtureBelief, label: str | None, color: Any, ax: Axes) -> Axes:
+def _draw_points(
+    mixture: MixtureBelief, which: Mask, label: str | None, color: Any, ax: Axes
+) -> Axes:
     """They have no density, so a line's share of the axes' height is its probability."""
-    places, color = np.ravel(points.components.mean), next_colour(ax, color)
-    heights = ax.get_xaxis_transform()
-    ax.vlines(places, 0, points.weights, color=color, label=plain(label), transform=heights)
+    which = which & (mixture.weights > 0)
+    places, heights = np.ravel(mixture.components.mean)[which], ax.get_xaxis_transform()
+    ax.vlines(places, 0, mixture.weights[which], color=color, label=plain(label), transform=heights)
     return ax
 
 
@@ -127,7 +145,11 @@ def _heaviest(mixture: MixtureBelief) -> list[tuple[float, Belief]]:
 
 def _grid(belief: Belief, parts: Sequence[Belief], limits: tuple[float, float] | None) -> Array:
     """Each component gets points of its own, or a narrow one could fall between the others'."""
-    spans = [quantiles(own.reshape((1,)), _TAILS)[:, 0] for own in (belief, *parts) if own.proper()]
+    spans = [
+        _span(own, fenced=bool(at or not parts))
+        for at, own in enumerate((belief, *parts))
+        if own.proper()
+    ]
     if limits is None and not belief.proper():
         raise ValueError("a likelihood has no range of its own; give limits=(low, high)")
     low, high = spans[0] if limits is None else limits
@@ -135,7 +157,23 @@ def _grid(belief: Belief, parts: Sequence[Belief], limits: tuple[float, float] |
         raise ValueError(f"the limits {(low, high)} must be finite, and in order")
     starts, stops = np.array([(low, high), *spans]).T
     grid: Array = np.unique(np.linspace(starts, stops, _GRID))
+    grid = np.unique(np.round(grid)) if belief.space.base_measure == "counting" else grid
     return grid[(low <= grid) & (grid <= high)]
+
+
+def _span(belief: Belief, *, fenced: bool) -> Array:
+    """Nearly all of its mass or, ``fenced``, no more than keeps the body of a long tail in view."""
+    low, first, third, high = quantiles(belief.reshape((1,)), _LEVELS)[:, 0]
+    reach = _FENCE * (third - first) if fenced and third > first else np.inf
+    return np.array([max(low, first - reach), min(high, third + reach)])
+
+
+def _off_poles(grid: Array, density: Array) -> tuple[Array, Array]:
+    """Without an end at which the density shoots up, as that would flatten all the rest."""
+    if len(grid) < _GRID // 2:
+        return grid, density
+    kept = slice(int(density[0] > 2 * density[1]), len(grid) - int(density[-1] > 2 * density[-2]))
+    return grid[kept], density[kept]
 
 
 def _density(belief: Belief, grid: Array) -> Array:

@@ -7,17 +7,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lenticulum_core import Space
+from lenticulum_core import LinearisedFactor, Space
 from lenticulum_core.arrays import Array, any_of
 from mycelium.descent.chart import is_continuous
 from mycelium.descent.terrain import Points
 from mycelium.graphs.graph import FactorGraph
 from mycelium.graphs.model import Model
+from mycelium.graphs.variables import rows_at
 from mycelium.marching import march
 from mycelium.results.assignment import Assignment
 from mycelium.results.posterior import Posterior
-from mycelium.starting import Guesses, checked_guesses
+from mycelium.starting import Guess, Guesses, checked_guesses
 
+_FEW = 4  # nonlinear factors
 Given: TypeAlias = Posterior | Assignment | Mapping[Any, Any] | None
 
 
@@ -64,3 +66,19 @@ def completed(model: Model, points: Points) -> dict[Space, Array]:
         guess.space: guess.values for guess in march(model._replace(populations=populations))
     }
     return {space: np.where(np.isnan(own), marched[space], own) for space, own in points.items()}
+
+
+def with_the_rest(model: Model, guesses: Guesses) -> Guesses:
+    """Guesses about part of a long nonlinear model, carried on by a march to all of it."""
+    plates = [plate for plate in model.plates if isinstance(plate.factor, LinearisedFactor)]
+    if not guesses or sum(plate.size for plate in plates) <= _FEW:
+        return guesses
+    points = given_points(model, guesses)
+    inputs = [pair for p in plates for pair in zip(p.factor.spaces[:-1], p.ids, strict=False)]
+    guessed = {guess.space for guess in guesses}
+    if not any(
+        s in guessed and np.isnan(rows_at(points[s], ids)).all(axis=1).any() for s, ids in inputs
+    ):
+        return guesses
+    whole = [Guess.everywhere(space, own) for space, own in completed(model, points).items()]
+    return [*whole, *(g for g in guesses if g.variances is not None or g.space not in points)]

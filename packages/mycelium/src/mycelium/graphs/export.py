@@ -60,6 +60,8 @@ def to_arviz(parts: Sequence[tuple[Variable, Array]], chains: int) -> Any:
     posterior, dims, coords = dict[str, Any](), dict[str, list[str]](), dict[str, Any]()
     for handle, points in parts:
         name, space, count = handle.name, handle.space, len(points)
+        if any(name == other.name for other, _ in parts[: len(posterior)]):
+            raise ValueError(f"{name} is given twice; pick its elements with one index")
         if name in ("chain", "draw") or name in posterior:
             raise ValueError(f"ArviZ already has something named {name!r}; leave that variable out")
         if operator.index(chains) < 1 or count % chains:

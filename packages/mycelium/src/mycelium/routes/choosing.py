@@ -16,6 +16,7 @@ from lenticulum_core import (
     TooLargeError,
 )
 from mycelium.branches.cases import given_data
+from mycelium.descent.points import with_the_rest
 from mycelium.fusing.families import FamilyFuser
 from mycelium.fusing.projection import ProjectedMessages
 from mycelium.graphs.model import Model
@@ -55,6 +56,7 @@ def by_best_route(request: Request) -> Posterior:
 
 
 def _with_fusers(request: Request, as_written: Model) -> Posterior:
+    request = request._replace(guesses=with_the_rest(request.model, request.guesses))
     factors = [plate.factor for plate in request.model.plates]
     choices = [factor for factor in factors if isinstance(factor, Choice)]
     nonlinear = [f for f in factors if isinstance(f, LinearisedFactor) and not request.guesses]
