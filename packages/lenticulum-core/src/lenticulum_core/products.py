@@ -135,7 +135,7 @@ def _weighable(b: Belief) -> Belief:
 @divide.register(Belief, GaussianBelief)
 def _divide_by_gaussian(a: Belief, b: GaussianBelief) -> Belief:
     if not isinstance(a, GaussianBelief):
-        return combine(a, b.temper(-1))
+        return times_reciprocal(a, b)
     joint_batch(a, b)
     return a.without(b.unscaled_site()).on(common_space(a.space, b.space))
 
@@ -196,7 +196,8 @@ def _pool_tables(a: CategoricalBelief, b: CategoricalBelief) -> Belief:
 
 
 @divide.register(Belief, CategoricalBelief)
-def _divide_by_table(a: Belief, b: CategoricalBelief) -> Belief:
+def times_reciprocal(a: Belief, b: Belief) -> Belief:
+    """The quotient, for a divisor that has a power of −1."""
     return combine(a, b.temper(-1))
 
 

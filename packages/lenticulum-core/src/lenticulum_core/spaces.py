@@ -232,6 +232,11 @@ def _tangent(space: Space) -> Tangent:
     return steps
 
 
+def is_continuous(space: Space) -> bool:
+    """Whether Gaussians live on it, or on its steps."""
+    return space.curved or isinstance(space, Real)
+
+
 def common_space(first: Space, second: Space) -> Space:
     """The space of a result computed from beliefs on two spaces."""
     if not first.suits(second):

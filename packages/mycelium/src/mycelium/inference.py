@@ -18,10 +18,10 @@ from lenticulum_core import (
 )
 from lenticulum_core.arrays import Seed
 from lenticulum_core.mixtures.projected import ProjectedChoice
+from lenticulum_core.spaces import is_continuous
 from mycelium.branches.cases import given_data
 from mycelium.branches.climbing import Values, climb, likeliest
 from mycelium.convergence import Progress, Sweep
-from mycelium.descent.chart import is_continuous
 from mycelium.descent.points import Given, points_of
 from mycelium.descent.terrain import survey, terms_of
 from mycelium.fusing.fusion import Fuser, Fusion

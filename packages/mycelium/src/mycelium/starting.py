@@ -44,9 +44,9 @@ Guesses: TypeAlias = Sequence[Guess]
 
 def checked_guesses(graph: FactorGraph, start: Mapping[Variable | str, Any]) -> list[Guess]:
     """From a belief, or from plain values, for each of some variables."""
-    guesses = []
+    guesses, names = [], graph.handles()
     for variable, given in start.items():
-        handle = resolve(variable, graph.identity, graph.handles())
+        handle = resolve(variable, graph.identity, names)
         space, variances = handle.space, None
         if not isinstance(given, Belief):
             values = space.encode(given, handle.shape, f"the start for {handle.name}")

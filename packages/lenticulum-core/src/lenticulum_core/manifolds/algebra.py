@@ -9,7 +9,7 @@ from lenticulum_core.beliefs.base import Belief
 from lenticulum_core.beliefs.gaussian import GaussianBelief
 from lenticulum_core.beliefs.tangent import TangentGaussian
 from lenticulum_core.distance import belief_distance
-from lenticulum_core.products import combine, divide, joint_batch, log_overlap
+from lenticulum_core.products import combine, divide, joint_batch, log_overlap, times_reciprocal
 from lenticulum_core.sites.gaussian import GaussianSite
 
 _MOST_STEPS = 100
@@ -50,9 +50,7 @@ def _quotient(a: TangentGaussian, b: TangentGaussian) -> Belief:
     return TangentGaussian(a.origin, a.offset.without(b.about(a.origin)), a.space)
 
 
-@divide.register(Belief, TangentGaussian)
-def _reweighted(a: Belief, b: TangentGaussian) -> Belief:
-    return combine(a, b.temper(-1))
+divide.register(Belief, TangentGaussian)(times_reciprocal)
 
 
 @belief_distance.register(TangentGaussian, TangentGaussian)

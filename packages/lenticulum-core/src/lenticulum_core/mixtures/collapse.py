@@ -44,7 +44,8 @@ class Branches:
 
     def __init__(self, sites: Sequence[GaussianSite], *, definite: bool = True) -> None:
         # A site cannot be exact for one branch only, so such rows get a tiny variance.
-        self.sites = [site.softened(_NEARLY_EXACT * (widest(sites) or 1.0)) for site in sites]
+        variance = _NEARLY_EXACT * (widest(sites) or 1.0)
+        self.sites = [site.softened(variance) for site in sites]
         self._definite = definite
 
     def collapse(

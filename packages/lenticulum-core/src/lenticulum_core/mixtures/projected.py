@@ -153,7 +153,8 @@ class ProjectedChoice(Factor):
         # Branches that each leave a direction free would together pin down what none of them does.
         partial = all(site.rows.shape[-2] < site.dimension for site in outlines)
         least = _VAGUE if partial else 0.0
-        outlines = [site.softened(widest(outlines) or _VAGUE) for site in outlines]
+        variance = widest(outlines) or _VAGUE
+        outlines = [site.softened(variance) for site in outlines]
         outlines = [site.replace(variances=site.variances + least) for site in outlines]
         sites: list[Site] = [reduce(GaussianSite.multiply, outlines).power(_WEAK_START / count)]
         for group, at in enumerate(self._others, 1):

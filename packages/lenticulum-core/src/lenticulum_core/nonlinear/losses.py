@@ -65,8 +65,7 @@ def checked_loss(loss: object) -> Loss | None:
 
 def misfits(site: GaussianSite) -> Array:
     """Σ target² / variance over each element's soft rows."""
-    weights = 1 / np.where(site.variances > 0, site.variances, np.inf)
-    return np.asarray(np.einsum("...i,...i", site.targets * weights, site.targets))
+    return np.asarray(np.einsum("...i,...i", site.targets * site.weights(), site.targets))
 
 
 def reweighted(site: GaussianSite, squares: Array, loss: Loss) -> GaussianSite:

@@ -170,7 +170,7 @@ class GaussianSite(Site):
     def log_value(self, points: Array) -> Array:
         """Hard rows count as 1 where they hold to rounding, and as 0 elsewhere."""
         residuals = self.targets - matvec(self.rows, points)
-        logs = self._log_normalisers() - residuals**2 * self._weights() / 2
+        logs = self._log_normalisers() - residuals**2 * self.weights() / 2
         if (self.variances == 0).any():
             size = np.abs(self.targets) + matvec(np.abs(self.rows), np.abs(points))
             broken = (self.variances == 0) & (np.abs(residuals) > ROUNDING * size)
@@ -307,7 +307,7 @@ class GaussianSite(Site):
 
     def canonical(self, origin: Array) -> GaussianSite:
         """The same function with its soft rows folded into a quadratic about ``origin``."""
-        weights = self._weights()
+        weights = self.weights()
         residuals = self.targets - matvec(self.rows, origin)
         quadratic = Quadratic(
             origin,
@@ -342,7 +342,8 @@ class GaussianSite(Site):
     def _soft(self) -> Array:
         return ((self.variances > 0) & (self.variances < np.inf)).astype(float)
 
-    def _weights(self) -> Array:
+    def weights(self) -> Array:
+        """The precision of each soft row; 0 for a hard or an absent one."""
         return 1 / np.where(self.variances > 0, self.variances, np.inf)
 
     def _log_normalisers(self) -> Array:

@@ -13,6 +13,7 @@ from lenticulum_core import GaussianSite, LinearisedFactor, Real, Space
 from lenticulum_core.arrays import Array, finite_array, frozen
 from lenticulum_core.manifolds.spaces import from_scipy
 from lenticulum_core.nonlinear.losses import Loss, checked_loss
+from lenticulum_core.spaces import is_continuous
 
 
 class UserFunction(LinearisedFactor):
@@ -53,7 +54,7 @@ class UserFunction(LinearisedFactor):
     def output_space(self, spaces: Sequence[Space]) -> Space:
         """That of the function's values, found by calling it. This checks that it is vectorised."""
         for space in spaces:
-            if not (isinstance(space, Real) or space.curved):
+            if not is_continuous(space):
                 raise ValueError(
                     f"{self.name} needs continuous spaces, not {space}; Switch takes a discrete one"
                 )

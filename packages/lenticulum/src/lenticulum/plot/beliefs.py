@@ -57,7 +57,8 @@ def draw_density(
     belief = _one_number(checked_belief(belief), coordinate)
     if isinstance(belief, SampleBelief):
         return draw_particles(belief, label=label, color=color, ax=ax)
-    mixture, points, share = MixtureBelief.of(belief), _points_of(belief), 1.0
+    mixture, share = MixtureBelief.of(belief), 1.0
+    points = _points_of(mixture)
     if all_of(points):
         ax = axes_for(ax)
         return _draw_points(mixture, points, label, next_colour(ax, color), ax)
@@ -118,9 +119,8 @@ def _one_number(belief: Belief, coordinate: int | None) -> Belief:
     return part_of(belief, [coordinate or 0])
 
 
-def _points_of(belief: Belief) -> Mask:
+def _points_of(mixture: MixtureBelief) -> Mask:
     """Which components are point masses, or have no weight."""
-    mixture = MixtureBelief.of(belief)
     parts = mixture.components
     if isinstance(parts, DiracBelief | GaussianBelief) and all_of(parts.proper()):
         return np.asarray((np.ravel(parts.var) == 0) | (mixture.weights == 0))

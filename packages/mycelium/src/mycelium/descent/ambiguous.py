@@ -12,11 +12,11 @@ from lenticulum_core import (
     GaussianBelief,
     MixtureBelief,
     NoRuleError,
-    Real,
     Space,
 )
 from lenticulum_core.arrays import Array, Integers, log_sum_exp, outer
 from lenticulum_core.beliefs.tangent import gaussian_at
+from lenticulum_core.spaces import is_continuous
 from mycelium.descent.beacons import Modes
 from mycelium.descent.chart import Carried
 from mycelium.graphs.model import Group
@@ -93,7 +93,7 @@ class Ambiguous:
     def _widened(self, space: Space, ids: Ids) -> Belief:
         """With the spread that the other modes cause in these elements."""
         belief = self._best.marginal(space, ids)
-        if not (self._flips and (space.curved or isinstance(space, Real))):
+        if not (self._flips and is_continuous(space)):
             return belief
         mean, cov = belief.moments()
         for flip in self._flips:

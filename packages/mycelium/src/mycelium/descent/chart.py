@@ -6,18 +6,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from lenticulum_core import Belief, Factor, NoRuleError, Real, Space
+from lenticulum_core import Belief, Factor, NoRuleError, Space
 from lenticulum_core.arrays import Array, join
 from lenticulum_core.manifolds.charted import Charted, from_chart
 from lenticulum_core.manifolds.product import product_of
+from lenticulum_core.spaces import is_continuous
 from mycelium.descent.terrain import Points
 from mycelium.graphs.model import Group, Model, Plate, Population
 from mycelium.graphs.variables import Ids, rows_at
 from mycelium.results.posterior import Answers
-
-
-def is_continuous(space: Space) -> bool:
-    return space.curved or isinstance(space, Real)
 
 
 def in_steps(model: Model, *, everywhere: bool) -> dict[Space, Population]:

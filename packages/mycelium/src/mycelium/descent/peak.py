@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from lenticulum_core import Belief, Choice, NoRuleError, Space
+from lenticulum_core import Choice, Space
 from lenticulum_core.arrays import Array, log_sum_exp
 from lenticulum_core.batching import lazy
-from mycelium.descent.chart import Carried, is_continuous
+from lenticulum_core.spaces import is_continuous
+from mycelium.descent.chart import Carried
 from mycelium.descent.stepping import Descent
 from mycelium.descent.terrain import Survey
 from mycelium.fusing.fusion import Fuser, Fusion
-from mycelium.graphs.model import Group, Model, Past
-from mycelium.graphs.variables import Ids
+from mycelium.graphs.model import Model, Past
+from mycelium.results.independent import Independent
 from mycelium.results.posterior import Answers
 
 
@@ -38,7 +37,8 @@ class Peak(Carried):
 
     @lazy
     def steps(self) -> Answers:
-        return _Both(self._fused.solve(self._sites, iterated=True), self._others)
+        solution = self._fused.solve(self._sites, iterated=True)
+        return solution if self._others is None else Independent(solution, self._others, _is_other)
 
     def log_partition(self) -> float:
         return self.steps.log_partition() + self._unlabelled
@@ -65,25 +65,5 @@ def discrete_part(model: Model, logs: Mapping[int, Array]) -> Model:
     return Model(populations, plates, Past(constant))
 
 
-class _Both:
-    """The answers of two parts that no factor joins."""
-
-    def __init__(self, continuous: Answers, others: Answers | None) -> None:
-        self._parts = [continuous] if others is None else [continuous, others]
-
-    def marginal(self, space: Space, ids: Ids) -> Belief:
-        return self._parts[not is_continuous(space)].marginal(space, ids)
-
-    def joint(self, group: Group) -> Belief:
-        if len(set(map(is_continuous, group.spaces))) > 1:
-            raise NoRuleError(f"no type of belief holds a joint over {group.spaces}")
-        return self._parts[not is_continuous(group.spaces[0])].joint(group)
-
-    def draw(self, rng: np.random.Generator, count: int) -> Mapping[Space, Array]:
-        return {s: own for part in self._parts for s, own in part.draw(rng, count).items()}
-
-    def mode(self) -> Mapping[Space, Array]:
-        return {s: own for part in self._parts for s, own in part.mode().items()}
-
-    def log_partition(self) -> float:
-        return sum(part.log_partition() for part in self._parts)
+def _is_other(space: Space) -> bool:
+    return not is_continuous(space)

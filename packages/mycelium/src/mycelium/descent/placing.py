@@ -16,6 +16,7 @@ from lenticulum_core.arrays import Array, Integers, Mask, all_of, join, matvec
 from lenticulum_core.manifolds.spaces import Motions
 from mycelium.descent.terrain import Points, Term
 from mycelium.fusing.fusion import Fuser, Stepper, stepper
+from mycelium.graphs.connectivity import connected_parts
 from mycelium.graphs.model import Group, Model
 from mycelium.graphs.variables import as_array
 
@@ -155,15 +156,3 @@ def _parts(links: list[_Link], known: Mask) -> tuple[Integers, Mask]:
         grounded[link.ids[0]] |= len(link.ids) == 1
     part = connected_parts(len(known), [link.ids for link in links if link.ids[1:]])
     return part, (np.bincount(part, grounded) == 0)[part]
-
-
-def connected_parts(count: int, pairs: Sequence[Sequence[Integers]]) -> Integers:
-    """A number for each element that is the same for those that ``pairs`` join."""
-    from scipy.sparse import coo_array, csgraph
-
-    ends = [
-        np.concatenate([np.zeros(0, np.int32), *(p[i] for p in pairs)], dtype=np.int32)
-        for i in (0, 1)
-    ]
-    links = coo_array((np.ones(len(ends[0])), (ends[0], ends[1])), (count, count))
-    return np.asarray(csgraph.connected_components(links, directed=False)[1])

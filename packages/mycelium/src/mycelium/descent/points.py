@@ -9,7 +9,7 @@ import numpy as np
 
 from lenticulum_core import LinearisedFactor, Space
 from lenticulum_core.arrays import Array, any_of
-from mycelium.descent.chart import is_continuous
+from lenticulum_core.spaces import is_continuous
 from mycelium.descent.terrain import Points
 from mycelium.graphs.graph import FactorGraph
 from mycelium.graphs.model import Model

@@ -11,8 +11,9 @@ import numpy as np
 
 from lenticulum_core import Space
 from lenticulum_core.arrays import EPSILON, Array
+from lenticulum_core.spaces import is_continuous
 from mycelium.convergence import Progress
-from mycelium.descent.chart import in_steps, is_continuous
+from mycelium.descent.chart import in_steps
 from mycelium.descent.terrain import Points, Survey, Term, has_exact_rows, survey
 from mycelium.fusing.fusion import Fuser, stepper
 from mycelium.fusing.relinearising import SHORTEST, searched
@@ -168,9 +169,10 @@ def _blur(here: Survey) -> float:
     for site in here.sites:  # a sample of a long batch tells enough
         stride = max(site.targets.size // 1000, 1) if site.batch_shape else 1
         some = site.take(slice(None, None, stride))
-        weights = 1 / np.where(some.variances > 0, some.variances, np.inf)
         lengths = np.einsum("...ij,...ij->...i", some.rows, some.rows)
-        total += stride * float((np.broadcast_to(lengths * weights, some.targets.shape)).sum())
+        total += stride * float(
+            (np.broadcast_to(lengths * some.weights(), some.targets.shape)).sum()
+        )
     return 2 * EPSILON * size * math.sqrt(total)
 
 

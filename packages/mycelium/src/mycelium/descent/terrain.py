@@ -143,8 +143,7 @@ def _tangent(factor: Factor, values: list[Array], near: GaussianSite | None) -> 
         if near is None or linearised.domain.curved:
             return linearised.offset_site(values)
         # Differences are taken over the distance that moves the residual by its noise.
-        weights = 1 / np.where(near.variances > 0, near.variances, np.inf)
-        precisions = np.einsum("...ij,...ij,...i->...j", near.rows, near.rows, weights)
+        precisions = np.einsum("...ij,...ij,...i->...j", near.rows, near.rows, near.weights())
         return linearised.offset_site(values, np.maximum(precisions, 1e-300) ** -0.5)
     (site,) = factor.sites() or ()
     assert isinstance(site, GaussianSite)

@@ -14,6 +14,7 @@ import numpy as np
 from lenticulum_core import GaussianSite
 from lenticulum_core.arrays import Array, Integers, Mask, any_of
 from mycelium.forgetting.rounds import Bundle, Elimination, among
+from mycelium.graphs.connectivity import distances
 from mycelium.terms import alike
 
 _WEAK, _ABSENT = 1e-3, 1e-13  # singular values of exact rows, within one channel
@@ -78,20 +79,12 @@ def _lowest(bundles: list[Bundle], open_: Integers, ranks: Array | Integers) -> 
 
 def _farthest_first(bundles: list[Bundle], doomed: Mask) -> Integers:
     """By distance from the nodes that stay; where none does, from the last of a component."""
-    from scipy.sparse import coo_array, csgraph
-
-    pairs = [n[:, [a, b]] for _, n in bundles for a in range(n.shape[1]) for b in range(a + 1)]
-    ends = np.concatenate(pairs).T.astype(np.int32)
-    links = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(doomed),) * 2).tocsr()
-    count, parts = csgraph.connected_components(links, directed=False)
-    roots, lasts = ~doomed, np.zeros(count, dtype=int)
-    np.maximum.at(lasts, parts, np.arange(len(parts)))
-    roots[np.delete(lasts, parts[roots])] = True
-    distances = csgraph.dijkstra(
-        links, directed=False, indices=np.flatnonzero(roots), unweighted=True, min_only=True
-    )
+    pairs = [
+        (n[:, a], n[:, b]) for _, n in bundles for a in range(n.shape[1]) for b in range(a + 1)
+    ]
+    depths = distances(len(doomed), pairs, np.flatnonzero(~doomed), from_last=True)
     nodes = np.flatnonzero(doomed)
-    return nodes[np.argsort(-distances[nodes], kind="stable")]
+    return nodes[np.argsort(-depths[nodes], kind="stable")]
 
 
 def _weakly_tied(bundle: Bundle) -> bool:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenticulum_core import Factor, LinearisedFactor, Real, Space
+from lenticulum_core import Factor, LinearisedFactor, Space
 from lenticulum_core.arrays import Array, Integers, all_of, any_of, diagonal, matvec
 from lenticulum_core.manifolds.product import product_of
+from lenticulum_core.spaces import is_continuous
 from mycelium.graphs.model import Model, Plate
 from mycelium.graphs.variables import as_array
 from mycelium.marching.turns import fixed_site
@@ -38,7 +39,7 @@ class Marcher:
         self.means: dict[Space, Array] = {}
         self.covs: dict[Space, Array] = {}
         for space, population in model.populations.items():
-            if isinstance(space, Real) or space.curved:
+            if is_continuous(space):
                 size, unseen = space.dimension, np.full((population.size, space.width), np.nan)
                 data = unseen if population.values is None else population.values
                 mean = np.where(np.isnan(data), space.identity() if space.curved else 0.6, data)

@@ -28,7 +28,7 @@ def fits(model: Model, means: Mapping[Space, Array]) -> bool:
         else:
             site = fixed_site(factor)
             residuals = matvec(site.rows, points) - site.targets
-        squares = residuals**2 / np.where(site.variances > 0, site.variances, np.inf)
+        squares = residuals**2 * site.weights()
         totals = np.append(0.0, np.cumsum(squares.sum(axis=-1)))
         for run in {min(4**power, plate.size) for power in range(8)}:
             freedom = run * squares.shape[-1]  # the bound is Laurent and Massart's, for χ²

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lenticulum_core import Real, Space
+from lenticulum_core import Space
 from lenticulum_core.arrays import Array, Integers, Mask, any_of, diagonal
+from lenticulum_core.spaces import is_continuous
 from mycelium.graphs.model import Model
 from mycelium.graphs.variables import as_array
 from mycelium.marching.filtering import Marcher, Move
@@ -47,7 +48,7 @@ def _single_file(model: Model, turns: Turns) -> bool:
     for space, population in model.populations.items():
         for declaration in population.declarations:
             own = turns.depths[space][declaration.ids.start : declaration.ids.stop]
-            own = own[np.isfinite(own)] if isinstance(space, Real) or space.curved else own[:0]
+            own = own[np.isfinite(own)] if is_continuous(space) else own[:0]
             if len(np.unique(own)) < len(own):
                 return False
     return True

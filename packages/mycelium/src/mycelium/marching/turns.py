@@ -10,6 +10,7 @@ import numpy as np
 from lenticulum_core import Choice, Factor, GaussianSite, LinearisedFactor, Reads, Space
 from lenticulum_core.arrays import Array, Integers
 from mycelium.branches.cases import data_of
+from mycelium.graphs.connectivity import distances
 from mycelium.graphs.model import Model, Plate
 from mycelium.passing.wiring import Wiring
 
@@ -71,8 +72,6 @@ def turns_of(model: Model) -> Turns:
 
 def _depths(wiring: Wiring, plates: list[Plate]) -> Array:
     """Links from the nearest variable that one plain factor determines, or else from the first."""
-    from scipy.sparse import coo_array, csgraph
-
     nodes, seeds = len(wiring.known), []
     for index, plate in enumerate(plates):
         known = np.array([~np.isnan(values).any(axis=1) for values in data_of(wiring.model, plate)])
@@ -85,15 +84,5 @@ def _depths(wiring: Wiring, plates: list[Plate]) -> Array:
                 alone = np.flatnonzero((~known).sum(axis=0) == ~known[channel])
                 seeds.append(wiring.node[wiring.edges(index, alone)[channel]])
     size = nodes + int(wiring.first_factor[-1])
-    ends = (
-        wiring.node[wiring.live].astype(np.int32),
-        (nodes + wiring.factor[wiring.live]).astype(np.int32),
-    )
-    links = coo_array((np.ones(len(wiring.live)), ends), (size, size)).tocsr()
-    part = csgraph.connected_components(links, directed=False)[1]
-    seeded = np.concatenate([np.zeros(0, dtype=int), *seeds])
-    firsts = np.unique(part, return_index=True)[1]
-    sources = np.union1d(seeded, firsts[~np.isin(part[firsts], part[seeded])])
-    return np.asarray(
-        csgraph.dijkstra(links, directed=False, indices=sources, min_only=True)[:nodes] / 2
-    )
+    edges = wiring.node[wiring.live], nodes + wiring.factor[wiring.live]
+    return distances(size, [edges], np.concatenate([np.zeros(0, dtype=int), *seeds]))[:nodes] / 2

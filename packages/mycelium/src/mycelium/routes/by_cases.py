@@ -20,11 +20,11 @@ from mycelium.results.posterior import Posterior
 from mycelium.routes.by_fusion import fuse
 from mycelium.routes.request import Request
 
-_MOST_CASES = 1024
+MOST_CASES = 1024
 
 
 def by_cases(request: Request) -> Posterior | None:
-    cases, limit = Cases(request.model), request.max_components or _MOST_CASES
+    cases, limit = Cases(request.model), request.max_components or MOST_CASES
 
     def solved(model: Model, progress: Progress) -> Fusion:
         return fuse(request._replace(model=model, progress=progress, start=None))

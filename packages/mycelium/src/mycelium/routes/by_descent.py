@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from lenticulum_core import Choice, ContradictionError, Real
+from lenticulum_core.spaces import is_continuous
 from mycelium.branches.enumeration import Cases, WeightedCases
 from mycelium.convergence import Progress
 from mycelium.descent.beacons import beacons_of
-from mycelium.descent.chart import Carried, Lifted, charted, is_continuous
+from mycelium.descent.chart import Carried, Lifted, charted
 from mycelium.descent.judging import Logs, as_switches, judge
 from mycelium.descent.peak import Peak, discrete_part
 from mycelium.descent.points import given_points
@@ -22,11 +23,11 @@ from mycelium.graphs.model import Model
 from mycelium.graphs.variables import as_array
 from mycelium.marching import fits
 from mycelium.results.posterior import Answers, Posterior
+from mycelium.routes.by_cases import MOST_CASES
 from mycelium.routes.by_fusion import fuse
 from mycelium.routes.request import Request
 from mycelium.starting import Guess
 
-_MOST_CASES = 1024
 _ROUGH_STEPS = 30
 _NO_LOGS: Logs = {}
 
@@ -43,7 +44,7 @@ def by_descent(request: Request) -> Posterior:
     cases = Cases(request.model)
     choices = any(isinstance(plate.factor, Choice) for plate in request.model.plates)
     answers: Answers
-    if choices and cases.fit(request.max_components or _MOST_CASES):
+    if choices and cases.fit(request.max_components or MOST_CASES):
         solved, runs = [], []
         for case in cases:
             progress = Progress(request.progress.tol, request.progress.limit)

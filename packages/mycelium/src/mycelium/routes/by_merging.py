@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from lenticulum_core import (
     FamilySpace,
     GaussianBelief,
     NaturalSite,
-    NoRuleError,
     Reads,
     Real,
     Space,
@@ -27,8 +26,9 @@ from lenticulum_core.site_factor import SiteFactor
 from mycelium.branches.cases import data_of, option_of
 from mycelium.fusing.families import FamilyFuser
 from mycelium.fusing.fusion import Fusion
-from mycelium.graphs.model import Group, Model, Plate, groups_of
+from mycelium.graphs.model import Model, Plate, groups_of
 from mycelium.graphs.variables import Ids
+from mycelium.results.independent import Independent
 from mycelium.results.posterior import Answers, Posterior
 from mycelium.routes.request import Request
 
@@ -95,7 +95,7 @@ def _learn(request: Request, as_written: Model) -> Answers | None:
             return None
         pairs = list(zip(flat, beliefs, sites, strict=True))
         counted = sum(reader.total(belief.expected_log(site)) for reader, belief, site in pairs)
-        answers = _WithParameters(states, solution, counted)
+        answers = Independent(states, solution, _is_parameter, counted)
         wanted = [reader.site(cast(Merged, states), belief) for reader, belief, _ in pairs]
         sites = damper.towards(wanted, sites)
         solution = fused.solve([*sites, *fixed])
@@ -105,7 +105,11 @@ def _learn(request: Request, as_written: Model) -> Answers | None:
 
 
 def _parameters(plate: Plate) -> list[bool]:
-    return [isinstance(space, FamilySpace) for space in plate.factor.spaces]
+    return list(map(_is_parameter, plate.factor.spaces))
+
+
+def _is_parameter(space: Space) -> bool:
+    return isinstance(space, FamilySpace)
 
 
 class _Damper:
@@ -188,31 +192,3 @@ def _linear(plate: Plate, readers: list[_Reader], beliefs: Iterator[Belief]) -> 
     options = [own.get(code, option) for code, option in enumerate(choice.options)]
     factor = Choice(options, choice.channels[:kept], labelled=True)
     return plate._replace(factor=factor.replace(spaces=choice.spaces[:kept]), ids=plate.ids[:kept])
-
-
-class _WithParameters(NamedTuple):
-    """Two independent parts, whose log-partitions have both ``counted`` the readers."""
-
-    states: Answers
-    parameters: Answers
-    counted: float
-
-    def marginal(self, space: Space, ids: Ids) -> Belief:
-        return self._part(space).marginal(space, ids)
-
-    def joint(self, group: Group) -> Belief:
-        if len({isinstance(space, FamilySpace) for space in group.spaces}) > 1:
-            raise NoRuleError(f"no type of belief holds a joint over {group.spaces}")
-        return self._part(group.spaces[0]).joint(group)
-
-    def draw(self, rng: np.random.Generator, count: int) -> Mapping[Space, Array]:
-        return {**self.states.draw(rng, count), **self.parameters.draw(rng, count)}
-
-    def mode(self) -> Mapping[Space, Array]:
-        return {**self.parameters.mode(), **self.states.mode()}
-
-    def log_partition(self) -> float:
-        return self.states.log_partition() + self.parameters.log_partition() - self.counted
-
-    def _part(self, space: Space) -> Answers:
-        return self.parameters if isinstance(space, FamilySpace) else self.states

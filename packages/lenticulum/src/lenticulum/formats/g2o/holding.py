@@ -9,8 +9,8 @@ from lenticulum.formats.g2o.records import Records
 from lenticulum.formats.text import Source
 from lenticulum_core.arrays import Array, Integers, Mask
 from lenticulum_core.manifolds.spaces import Motions
-from mycelium.descent.placing import connected_parts
 from mycelium.descent.points import points_of
+from mycelium.graphs.connectivity import connected_parts
 from mycelium.graphs.variables import as_array
 
 

@@ -19,6 +19,7 @@ from lenticulum.models.ratings.games import Games
 from lenticulum_core import Belief, Discrete, Normal, Prior
 from lenticulum_core.arrays import Array, Integers, any_of
 from mycelium import FactorGraph, Variable
+from mycelium.graphs.connectivity import connected_parts
 
 JOINT_BUDGET = 1e8
 _OVERHEAD = 500  # what a result costs however few are playing, in the budget's units
@@ -126,12 +127,9 @@ def joint_cost(games: Games, seen: Appearances, *, drift: bool) -> float:
 
     Eliminating in order of time needs a front of that many, and the solver's own order is similar.
     """
-    from scipy.sparse import coo_array, csgraph
-
     count, game = len(games.players), games.game_of_members()
     together = np.flatnonzero(game[1:] == game[:-1])
-    links = np.ones(len(together)), (games.members[together], games.members[together + 1])
-    league = csgraph.connected_components(coo_array(links, (count, count)), directed=False)[1]
+    league = connected_parts(count, [(games.members[together], games.members[together + 1])])
     dates = np.unique(seen.times, return_inverse=True)[1] * drift
     keys = league[seen.players].astype(np.int64) * len(dates) + dates
     debuts, farewells = np.sort(keys[seen.starts[:-1]]), np.sort(keys[seen.starts[1:] - 1])
