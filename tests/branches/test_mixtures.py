@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import lenticulum as ln
+from lenticulum_core.mixtures.algebra import log_mixture_product
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -148,3 +149,13 @@ def test_pruning_reports_its_loss_and_points_merge():
 def test_bad_input(make):
     with pytest.raises(ValueError, match=r"\w"):
         make()
+
+
+def test_the_evidence_counts_light_components_that_another_belief_favours():
+    centres, grid = np.arange(30.0), np.linspace(-10, 40, 20_001)
+    weights = np.exp(-centres) / np.exp(-centres).sum()
+    falling = ln.MixtureBelief(ln.Normal(centres, var=25), weights)
+    last = ln.Normal(29, var=0.01)
+    density = stats.norm(centres, 5).pdf(grid[:, None]) @ weights
+    expected = density**2 @ stats.norm(29, 0.1).pdf(grid) * (grid[1] - grid[0])
+    assert log_mixture_product([falling, falling, last]) == pytest.approx(np.log(expected))

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 
 import lenticulum as ln
 import lenticulum_distributions as ld
@@ -161,3 +161,25 @@ def test_bijections_carry_the_density():
         ln.pushforward(ld.Affine(SCALE, [1, 0]), ln.Gaussian([0, 0], 1)).cov, SCALE @ SCALE
     )
     assert_allclose(ln.pushforward(ld.exp, ln.SampleBelief([0.0, 1.0])).samples, [1, np.e])
+
+
+def test_an_affine_image_has_its_density_beside_zero():
+    moved = ln.pushforward(ld.Affine(-2, 5), ld.as_belief(stats.t(3)))
+    at = np.array([1e-12, -2e-16, 1e-9, 3])
+    assert_allclose(moved.log_density(at[:, None]), stats.t(3, 5, 2).logpdf(at))
+
+
+def test_a_vague_beta_of_scipy_keeps_its_parameters():
+    own = ld.as_belief(stats.beta(0.001, 0.002)).on(ld.UnitInterval())
+    assert_allclose([own.a, own.b], [0.001, 0.002])
+
+
+def test_a_fit_that_is_cut_short_is_refused(monkeypatch):
+    minimize = optimize.minimize
+    monkeypatch.setattr(
+        optimize,
+        "minimize",
+        lambda *args, **kw: minimize(*args, **{**kw, "options": {"maxiter": 3}}),
+    )
+    with pytest.raises(ln.ConvergenceError, match="did not settle"):
+        ld.fit(stats.gumbel_r, ln.SampleBelief([0.1, 0.5, 2.0, 0.9]))

@@ -367,3 +367,26 @@ def test_a_range_only_landmark_stays_multimodal_until_the_readings_decide(count,
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_result_from_before_forgetting_is_a_start():
+    g = graph_of(SE2, *(parts := loops(SE2))[:3], ln.RelativePose(parts[3], information=np.eye(3)))
+    level, gone = g.variable("level", shape=3), g.variable("gone")
+    g.add(ln.Prior(ln.GaussianBelief(2.0, 1.0)), level)
+    g.add(ln.Prior(ln.GaussianBelief(0.0, 1.0)), gone)
+    before = ln.infer(g, tol=1e-9)
+    g.forget(level[:1], gone)
+    after = ln.infer(g, start=before, tol=1e-9)
+    np.testing.assert_allclose(after["x"].mean, before["x"].mean, atol=1e-6)
+    np.testing.assert_allclose(np.ravel(after[level[1:]].mean), [2, 2])
+
+
+def test_data_that_every_case_rules_out_are_a_contradiction():
+    g = ln.FactorGraph()
+    x, s = g.variable("x", ln.Angle(), shape=2), g.variable("s", ln.Discrete(2))
+    g.observe(x[0], 3.0)
+    g.add(ln.Switch([ln.RelativePose(0.1, var=v) for v in (1.0, 0.01)]), s, x[0], x[1])
+    for certain in (0.0, 1.0):
+        g.add(ln.Prior(ln.BernoulliBelief(certain)), s)
+    with pytest.raises(ln.ContradictionError):
+        ln.infer(g)

@@ -223,3 +223,12 @@ def test_too_few_readings():
         StateSpace(Level() + Season(4) + Regression()).fit(series(0), inputs=np.ones(120))
     with pytest.raises(ValueError, match="too few data"):
         StateSpace(Trend()).fit([1.0, 2.0])
+
+
+@pytest.mark.parametrize("step", [2500, 400, 125])
+def test_dates_that_are_no_whole_number_of_milliseconds_apart(step):
+    time = np.datetime64("2024-05-01T12:00", "us") + step * np.arange(123)
+    model, y = StateSpace(Level(0.1), 0.5), series(7)
+    ahead = model.forecast(pd.Series(y, time[:120]), 3)
+    assert list(ahead.mean.index) == list(pd.DatetimeIndex(time[120:]))
+    np.testing.assert_allclose(ahead.var, model.forecast(y, 3).var, rtol=1e-3)

@@ -59,7 +59,9 @@ class Affine(Bijection):
             raise ValueError("scale must be a number other than 0, or an invertible matrix")
         inverse = np.linalg.inv(matrix) if matrix.ndim else 1 / matrix
         undo = _affine(inverse, 0.0, -offset * np.ones(matrix.shape[:1]))
-        super().__init__(partial(_affine, matrix, offset), partial(_affine, inverse, undo))
+        square = np.atleast_2d(matrix)
+        slope = partial(np.full_like, fill_value=-np.linalg.slogdet(square)[1] / len(square))
+        super().__init__(partial(_affine, matrix, offset), partial(_affine, inverse, undo), slope)
 
     def push(self, belief: Belief) -> Belief:
         if not (isinstance(belief, GaussianBelief) and all_of(belief.proper())):

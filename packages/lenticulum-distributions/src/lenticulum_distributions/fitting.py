@@ -101,4 +101,6 @@ def _fit_scipy(family: Any, belief: Belief) -> Belief:
     )
     if not best.fun < 1e300:
         raise ConvergenceError(f"no {family.name} was found that allows all the samples")
+    if not best.success and np.ptp(best.final_simplex[1]) > 1e-9:  # a flat ridge has settled
+        raise ConvergenceError(f"the fit of a {family.name} did not settle")
     return as_belief(family(*best.x))

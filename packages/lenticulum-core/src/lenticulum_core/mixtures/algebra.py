@@ -89,7 +89,9 @@ def log_mixture_product(beliefs: Sequence[Belief]) -> Array:
     for other in middle:
         components, logs = _multiplied(product, other)
         product, total = MixtureBelief.weighted(components, logs), total + log_sum_exp(logs)
-        product = product.heaviest(4 * max(MixtureBelief.of(b).size for b in informative) + 256)
+        # What is light here may be heavy once ``last`` is counted, so every pair of 32s is kept.
+        largest = max(MixtureBelief.of(b).size for b in informative)
+        product = product.heaviest(max(32**2, 4 * largest + 256))
     return total + _overlap(product, last)
 
 

@@ -78,7 +78,8 @@ class Dirichlet(ExponentialBelief):
 
     @classmethod
     def matching(cls, mean: Array, var: Array, space: Support) -> Array:
-        total = np.maximum((mean * (1 - mean)).sum(axis=-1) / var.sum(axis=-1) - 1, 1e-2)
+        total = (mean * (1 - mean)).sum(axis=-1) / var.sum(axis=-1) - 1
+        total = np.where(total > 1e-12, total, 1e-2)  # no member is so wide: a fit starts here
         return np.asarray(np.exp(space.statistics(mean)) * total[..., None] - 1)
 
     @classmethod

@@ -53,7 +53,18 @@ class Times(NamedTuple):
             return values
         if not any_of(self.values % 1):
             return np.asarray(values).astype(np.int64).astype("datetime64[D]")
-        return np.round(np.asarray(values) * 86_400_000).astype(np.int64).astype("datetime64[ms]")
+        ticks, unit = in_ticks(np.asarray(values))
+        return ticks.astype(f"datetime64[{unit}]")
+
+
+def in_ticks(days: Array) -> tuple[Any, str]:
+    """Days as whole milliseconds or, where that would lose something, microseconds."""
+    micro = days * 864e8
+    milli = np.round(micro / 1000)
+    # Days since 1970 are themselves rounded, by up to a microsecond.
+    if any_of(np.abs(micro - 1000 * milli) > 1.5):
+        return np.round(micro).astype(np.int64), "us"
+    return milli.astype(np.int64), "ms"
 
 
 def in_days(span: Any) -> Any:

@@ -18,7 +18,6 @@ from mycelium.descent.starts import first_starts, has_other_ties, other_starts
 from mycelium.descent.stepping import Descent
 from mycelium.descent.terrain import Points, Survey, survey, terms_of
 from mycelium.fusing.fusion import Fusion
-from mycelium.graphs.graph import resolve
 from mycelium.graphs.model import Model
 from mycelium.graphs.variables import as_array
 from mycelium.marching import fits
@@ -56,6 +55,8 @@ def by_descent(request: Request) -> Posterior:
                 solved = [pair for pair in solved if pair[0] != case.key]
                 continue
             runs.append(progress)
+        if not solved:
+            raise ContradictionError("every case of the switches and mixtures is impossible")
         answers = WeightedCases(solved)  # type: ignore[arg-type]
         matter = [run for run, log in zip(runs, answers.log_weights, strict=True) if log > -28]
         request.progress.adopt(max(matter, key=lambda run: (not run.converged, len(run.steps))))
@@ -174,11 +175,17 @@ def resumed(request: Request, points: Points) -> Points:
     """With an earlier result's means, for the variables that it shares."""
     earlier = request.start
     assert earlier is not None
+    names = request.graph.handles()
     for name in earlier:
-        handle = resolve(name, request.graph.identity, request.graph.handles())
-        if handle.space in points and (belief := earlier[name]).proper().all():
+        if name not in names:
+            continue
+        handle = names.remaining(name)
+        whole = handle.shape == names[name].shape
+        if handle.space not in points or not (whole or earlier._owner == handle.owner):
+            continue
+        if (belief := earlier[name if whole else handle]).proper().all():
             own = points[handle.space]
-            ids = as_array(handle.ids())
+            ids = as_array(names.placed(handle).ids())
             if belief.batch_shape == handle.shape:
                 means = np.broadcast_to(belief.moments()[0], (*handle.shape, own.shape[-1]))
                 known = request.model.populations[handle.space].known()[ids, None]

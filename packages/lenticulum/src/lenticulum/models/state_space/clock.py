@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lenticulum.models.times import Times
+from lenticulum.models.times import Times, in_ticks
 from lenticulum_core.arrays import Array, Integers, all_of, any_of
 
 MOST_STEPS = 10**8
@@ -233,10 +233,11 @@ def _usual_step(times: Times) -> Step:
         if usual is None or gaps[len(gaps) // 10] > 1.5 * usual
         else usual
     )
-    # Dates are exact to a microsecond, which their days since 1970 are not.
-    return Step(
-        round(usual * 864e5) / 864e5 if times.dated and usual > 1e-8 else float(usual), unit
-    )
+    if times.dated and usual > 1e-11:
+        # Dates are exact to a microsecond, which their days since 1970 are not.
+        ticks, tick = in_ticks(usual)
+        usual = ticks / (864e5 if tick == "ms" else 864e8)
+    return Step(float(usual), unit)
 
 
 def _counted(values: Array, unit: str) -> Array:
